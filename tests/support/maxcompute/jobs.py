@@ -1,0 +1,102 @@
+"""A submitted task, and running it."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from xml.etree import ElementTree
+
+from tests.support.maxcompute.errors import PARSE, PARTITION_SUBQUERY, SEMANTIC, HttpError, SqlError
+from tests.support.maxcompute.results import Result
+from tests.support.maxcompute.sql.compiler import Compiler
+from tests.support.maxcompute.sql.parser import parse
+from tests.support.maxcompute.sql.settings import Settings
+
+MAX_SQL_BYTES = 2 * 1024 * 1024
+MAX_PARTITION_SUBQUERY_ROWS = 1000
+SET_STATEMENT = re.compile(r"\s*set\s+([\w.]+)\s*=([^;]*);", re.IGNORECASE)
+
+
+@dataclass
+class Job:
+    """`status` is Running, Success, Failed or Cancelled. `columns` maps each table read to the columns read."""
+
+    id: str
+    project: str
+    sql: str
+    hints: dict
+    priority: int | None
+    guid: str | None
+    task_type: str
+    task_name: str
+    source: bytes = field(repr=False)
+    status: str = "Running"
+    columns: dict = field(default_factory=dict)
+    error: str | None = None
+    input_bytes: int | None = None
+    result: Result | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_request(cls, instance_id, project, body):
+        try:
+            job = ElementTree.fromstring(body).find("Job")
+        except ElementTree.ParseError as error:
+            raise HttpError(
+                400, "InvalidArgument", f"ODPS-0420031: Invalid xml in HTTP request body - {error}"
+            ) from None
+        task = job.find("Tasks")[0]
+        if task.tag not in ("SQL", "SQLCost"):
+            raise HttpError(400, "InvalidArgument", f"The stand-in runs no task of type {task.tag}.")
+        priority = int(job.findtext("Priority")) if job.findtext("Priority") else None
+        if priority is not None and priority > 9:
+            raise HttpError(400, "InvalidArgument", "Priority must be from 0 to 9.")
+        properties = {each.findtext("Name"): each.findtext("Value") for each in task.iterfind("Config/Property")}
+        return cls(
+            id=instance_id,
+            project=project,
+            # PyODPS adds the semicolon.
+            sql=task.findtext("Query").removesuffix(";"),
+            hints=json.loads(properties.get("settings", "{}")),
+            priority=priority,
+            guid=job.findtext("Guid") or None,
+            task_type=task.tag,
+            task_name=task.findtext("Name"),
+            source=ElementTree.tostring(job),
+        )
+
+    def finish(self):
+        if self.status == "Running":
+            self.status = "Failed" if self.error else "Success"
+
+
+def run(job, warehouse, project_settings):
+    """Fills in the job's result or estimate, or raises SqlError."""
+    if len(job.sql.encode()) > MAX_SQL_BYTES:
+        raise SqlError(PARSE, "the statement is longer than 2 MB")
+    sql, hints = job.sql, project_settings | job.hints
+    while statement := SET_STATEMENT.match(sql):
+        hints[statement[1]], sql = statement[2].strip(), sql[statement.end() :]
+    settings = Settings(job.project, hints)
+    compiler = Compiler(warehouse, settings)
+    duckdb_sql, columns = compiler.query(parse(sql))
+    for scan in compiler.scans:
+        job.columns.setdefault(scan.table.name, set()).update(scan.columns_read)
+    _check_partitions(compiler)
+    if job.task_type == "SQLCost":
+        warehouse.evaluate(f"DESCRIBE {duckdb_sql}")
+        job.input_bytes = sum(map(warehouse.bytes_read, compiler.scans))
+    else:
+        job.result = Result.of(columns, warehouse.evaluate(duckdb_sql), settings.zone)
+
+
+def _check_partitions(compiler):
+    for scan in compiler.scans:
+        if scan.table.partition_keys and not scan.pruning and not compiler.settings.on("odps.sql.allow.fullscan"):
+            project, _, name = scan.table.key
+            raise SqlError(
+                SEMANTIC,
+                f"physical plan generation failed: Table({project},{name}) is full scan with all partitions, "
+                "please specify partition predicates.",
+            )
+    for sql in compiler.partition_subqueries:
+        if compiler.warehouse.evaluate(f"SELECT count(*) FROM ({sql})")[0][0] > MAX_PARTITION_SUBQUERY_ROWS:
+            raise SqlError(PARTITION_SUBQUERY, f"records returned from subquery exceeded {MAX_PARTITION_SUBQUERY_ROWS}")

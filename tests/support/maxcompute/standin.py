@@ -1,0 +1,180 @@
+"""The stand-in as tests see it."""
+
+import itertools
+import json
+import threading
+
+from tests.support.maxcompute import instance_api, table_api
+from tests.support.maxcompute.errors import PARSE, HttpError, SqlError
+from tests.support.maxcompute.faults import Fault, Faults
+from tests.support.maxcompute.jobs import Job, run
+from tests.support.maxcompute.signature import authenticate
+from tests.support.maxcompute.transport import Reply, Server, elements
+from tests.support.maxcompute.warehouse import Warehouse
+
+
+class StandIn:
+    """A MaxCompute project on 127.0.0.1, for the length of a `with` block. `reset` lists its switches."""
+
+    project = "dq_project"
+    access_id = "standin-access-id"
+    secret = "standin-secret-key"
+
+    def __enter__(self):
+        self._lock = threading.RLock()
+        self._serials = itertools.count(1)
+        self.warehouse = Warehouse(self.project)
+        self.reset()
+        self._server = Server(self._respond)
+        self._address = f"127.0.0.1:{self._server.server_port}"
+        self.endpoint = f"http://{self._address}/api"
+        self.url = f"maxcompute://{self.access_id}:{self.secret}@{self.project}?endpoint={self.endpoint}"
+        return self
+
+    def __exit__(self, *_):
+        self._server.stop()
+        self.warehouse.close()
+        # To a client a crash looks like a cut connection, which a test of faults could take for success.
+        if self._server.crashes:
+            raise ExceptionGroup("The MaxCompute stand-in crashed.", self._server.crashes)
+
+    def reset(self):
+        """Forgets jobs, requests and faults, and puts the switches back. Tables stay."""
+        with self._lock:
+            self.descriptor = True
+            self.max_rows = 10_000
+            self.page_size = 1000
+            self.tunnel_allowed = True
+            self.sts_token = None
+            self.parse_errors_at_submission = False
+            # Defaults for hints, such as odps.sql.allow.fullscan, odps.namespace.schema or odps.sql.udf.strict.mode.
+            self.project_settings = {}
+
+            self.jobs = []
+            self.estimates = []
+            self.requests = []
+            self.warehouse.denied.clear()
+            self._instances = {}
+            self._faults = Faults()
+            self._job_errors = []
+            self._is_holding = False
+
+    def create_table(self, name, columns, rows=(), partition_keys=()):
+        """Rows are sequences or dicts. Zoned datetimes move with `odps.sql.timezone`; zoneless ones read as given."""
+        self.warehouse.create_table(name, columns, rows, partition_keys)
+
+    def add_empty_partition(self, table, *values):
+        self.warehouse.tables[self.warehouse.key(table)].empty_partitions.add(values)
+
+    def execute(self, duckdb_sql):
+        return self.warehouse.execute(duckdb_sql)
+
+    def hold(self):
+        """Keeps new jobs Running until `release`. They still read their rows when submitted."""
+        self._is_holding = True
+
+    def release(self):
+        with self._lock:
+            self._is_holding = False
+            for job in self.jobs:
+                job.finish()
+
+    def fail_next(self, method, path_regex, status=503, times=1):
+        """The regex is searched for in text such as `/projects/dq_project/instances/ID?taskstatus`."""
+        self._faults.add(Fault(method, path_regex, times, status=status))
+
+    def drop_next(self, method, path_regex, after_handling=False, times=1):
+        self._faults.add(Fault(method, path_regex, times, after_handling=after_handling))
+
+    def deny(self, table):
+        self.warehouse.denied.add(self.warehouse.key(table))
+
+    def fail_job_next(self, error_text):
+        self._job_errors.append(error_text)
+
+    def _respond(self, request):
+        self.requests.append(request)
+        fault = self._faults.take(request)
+        if fault is None:
+            return self._answer(request)
+        if fault.status:
+            return self._refusal(fault.error())
+        if fault.after_handling:
+            self._answer(request)
+        return None
+
+    def _answer(self, request):
+        try:
+            authenticate(request, self.access_id, self.secret, self.sts_token)
+            with self._lock:
+                return self._route(request)
+        except HttpError as error:
+            return self._refusal(error)
+
+    def _refusal(self, error):
+        facts = elements(Code=error.code, Message=error, RequestId=next(self._serials), HostId="127.0.0.1")
+        return Reply(f"<Error>{facts}</Error>", error.status)
+
+    def _route(self, request):
+        match request.path.strip("/").split("/"):
+            case ["tenants"]:
+                return Reply(json.dumps({"Tenant": {"Parameters": self.project_settings}}))
+            case ["logview", "host"]:
+                return Reply(f"http://{self._address}/logview")
+            case ["projects", project, *_] if not self.warehouse.has_project(project):
+                raise HttpError(404, "NoSuchProject", f"ODPS-0420111: Project not found - '{project}'.")
+            case ["projects", project, *rest]:
+                return self._route_in_project(request, project, rest)
+        raise _not_served(request)
+
+    def _route_in_project(self, request, project, path):
+        match request.service, request.method, path:
+            case "api", "GET", []:
+                return Reply(f"<Project>{elements(Name=project)}<Properties/></Project>")
+            case "api", "PUT", ["logs"]:
+                return Reply()
+            case "api", "GET", ["tunnel"]:
+                return Reply(f"{self._address}/tunnel")
+            case "api", "GET", ["tables", name]:
+                schema = request.query.get("curr_schema", "default")
+                return table_api.describe(self, request, (project, schema.lower(), name.lower()))
+            case "api", "POST", ["instances"]:
+                job = self._submit(project, request.body)
+                return Reply(status=201, headers={"Location": f"{self.endpoint}{request.path}/{job.id}"})
+            case "api", "GET", ["instances", instance_id]:
+                return instance_api.describe(self, request, self._job(project, instance_id))
+            case "api", "PUT", ["instances", instance_id]:
+                return instance_api.stop(self._job(project, instance_id))
+            case "tunnel", "GET" | "POST", ["instances", instance_id]:
+                return instance_api.download(self, request, self._job(project, instance_id))
+        raise _not_served(request)
+
+    def _job(self, project, instance_id):
+        job = self._instances.get(instance_id)
+        if job is None or job.project != project:
+            raise HttpError(404, "NoSuchObject", f"Instance {instance_id} not found.")
+        return job
+
+    def _submit(self, project, body):
+        job = Job.from_request(f"20260101000000000g{next(self._serials):08d}", project, body)
+        if job.guid and (first := next((each for each in self._instances.values() if each.guid == job.guid), None)):
+            return first
+        is_estimate = job.task_type == "SQLCost"
+        if self._job_errors and not is_estimate:
+            job.error = self._job_errors.pop(0)
+        else:
+            try:
+                run(job, self.warehouse, self.project_settings)
+            except SqlError as error:
+                if error.kind == PARSE and self.parse_errors_at_submission:
+                    raise HttpError(400, "ParseError", str(error)) from None
+                job.error = str(error)
+        if is_estimate or not self._is_holding:
+            job.finish()
+        self._instances[job.id] = job
+        (self.estimates if is_estimate else self.jobs).append(job)
+        return job
+
+
+def _not_served(request):
+    return HttpError(404, "NoSuchObject", f"The stand-in does not serve {request.method} {request.target}.")
