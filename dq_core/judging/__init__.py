@@ -1,0 +1,1 @@
+"""Measured values and baselines to results. No I/O."""

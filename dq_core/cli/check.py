@@ -1,0 +1,67 @@
+"""`dq check`."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from dq_core.cli.common import catalogs
+from dq_core.errors import Mistake, Problem, SpecError
+from dq_core.filters.variables import variable_names
+from dq_core.planning.gauges import Gauges
+from dq_core.runner.arguments import base_time, read_variables
+from dq_core.runner.rehearsal import build_all
+from dq_core.spec.document import Place, read_file
+from dq_core.spec.loading import check_templates, read_spec
+from dq_core.spec.templates import is_template
+from dq_core.timevars.expressions import parse_time_variable
+
+# Far from any edge of a day, month or year.
+_ANY_TIME = "2026-06-15T12:30:30"
+_GIVEN_ELSEWHERE = {"table", "tablename", "filter", "field", "fields", "metric"}
+
+
+def main(arguments: Namespace) -> int:
+    sound = True
+    for name in arguments.specs:
+        try:
+            print(f"{name}: {_check(name, arguments)}")
+        except SpecError as error:
+            print(error, file=sys.stderr)
+            sound = False
+    return 0 if sound else 2
+
+
+def _check(name: str, arguments: Namespace) -> str:
+    path = Path(name)
+    root = read_file(path, name)
+    if is_template(root):
+        check_templates(root, path.parent)
+        return "a sound template"
+    spec, base = read_spec(root, path.parent), base_time(arguments.at or _ANY_TIME, arguments.timezone)
+    variables = read_variables(dict(arguments.var))
+    parameters = {parameter for check in spec.checks for parameter in check.rule.parameters}
+    unset = {name: place for name, place in _variables(root).items() if name not in {*variables, *parameters}}
+    # A stand-in that reads as a number, a text, a name or a day.
+    variables |= dict.fromkeys(unset, "20260615")
+    with catalogs(spec, base, arguments, arguments.engine or "mysql") as sources:
+        built = build_all(spec, [base], Gauges(sources.__getitem__, variables, refuse_edges=bool(arguments.at)))
+    unset_warnings = [
+        Problem(place.location, f"${{{name}}} must be given a value to run.") for name, place in unset.items()
+    ]
+    for warning in (*built.warnings, *unset_warnings):
+        print(f"{warning.where}: warning: {warning.message}", file=sys.stderr)
+    if built.errors:
+        raise SpecError(built.errors)
+    return f"{len(spec.checks)} check{'s' * (len(spec.checks) != 1)}, no mistake found"
+
+
+def _variables(root: Place) -> dict[str, Place]:
+    texts = (place for place in root.walk() if isinstance(place.value, str) and "${" in place.value)
+    return {name: place for place in texts for name in variable_names(place.value) if _is_users(name)}
+
+
+def _is_users(name: str) -> bool:
+    try:
+        return name.lower() not in _GIVEN_ELSEWHERE and parse_time_variable(f"${{{name}}}") is None
+    except Mistake:
+        return False

@@ -1,0 +1,87 @@
+"""`dq history`."""
+
+import time
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from dq_core.cli.common import print_json, print_lines
+from dq_core.errors import Mistake, UsageError, suggestion
+from dq_core.history.database import Database
+from dq_core.history.points import last_points, list_series
+from dq_core.history.runs import prune
+from dq_core.history.series import Series
+from dq_core.judging.numbers import decimal_text
+from dq_core.judging.timeline import PointValue
+from dq_core.metrics.units import read_duration
+from dq_core.report.text import one_line
+from dq_core.runner.arguments import history_address
+from dq_core.timevars.base import parse_zone
+
+
+def main(arguments: Namespace) -> int:
+    address = history_address(arguments.history)
+    if not address:
+        raise UsageError("dq history needs a store. Name one with --history.")
+    with Database(address) as store:
+        if arguments.prune:
+            return _prune(store, arguments)
+        chosen = _chosen(store.read(list_series), arguments)
+        most = max(arguments.last, 1) if arguments.table else 1
+        listed = [_with_points(store, series, most) for series in chosen]
+    if arguments.format == "json":
+        print_json({"series": listed})
+    else:
+        print_lines([line for series in listed for line in _lines(series)] or ["The store has no series yet."])
+    return 0
+
+
+def _prune(store: Database, arguments: Namespace) -> int:
+    if arguments.table:
+        raise UsageError("--prune applies to the whole store, and takes no table.")
+    try:
+        before = int(time.time()) - read_duration(arguments.prune)
+    except Mistake as mistake:
+        raise UsageError(f"--prune: {mistake}") from None
+    print(f"Deleted {store.write(lambda connection: prune(connection, before)):,} runs.")
+    return 0
+
+
+def _chosen(every: list[Series], arguments: Namespace) -> list[Series]:
+    if not arguments.table:
+        return every
+    wanted, metric = arguments.table.lower(), (arguments.metric or "").lower()
+    of_table = [each for each in every if each.table_name.lower() == wanted or each.id[:8] == wanted[:8]]
+    chosen = [each for each in of_table if metric in each.metric.lower()]
+    if not chosen:
+        word, known = (metric, [s.metric for s in of_table]) if of_table else (wanted, [s.table_name for s in every])
+        raise UsageError(f'the store has no series for "{word}".{suggestion(word, known)}')
+    return chosen
+
+
+def _with_points(store: Database, series: Series, most: int) -> dict[str, Any]:
+    zone = parse_zone(series.timezone)
+    points = store.read(lambda connection: last_points(connection, series.id, most))
+    listed = [
+        {"base_time": datetime.fromtimestamp(at, zone).isoformat(), "value": _json(v)} for at, v in points.items()
+    ]
+    return asdict(series) | {"points": listed}
+
+
+def _json(value: PointValue) -> object:
+    if isinstance(value, Mapping):
+        return [{"group": key, "value": decimal_text(number)} for key, number in value.items()]
+    return [{"column": name, "type": kind} for name, kind in value] if isinstance(value, tuple) else decimal_text(value)
+
+
+def _lines(series: dict[str, Any]) -> Iterator[str]:
+    yield one_line(
+        "  ".join([series["id"][:8], *(series[key] for key in ("table_name", "metric", "filter", "source"))])
+    )
+    for point in series["points"]:
+        value = point["value"]
+        if isinstance(value, list):
+            value = f"{len(value)} {'groups' if 'group' in value[0] else 'columns'}"
+        yield f"  {point['base_time']}  {'no data' if value is None else value}"

@@ -1,0 +1,149 @@
+"""What every engine offers the runner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, ClassVar
+
+from dq_core.engines.jobs import Job, Ledger
+from dq_core.errors import Cancelled, RuleError, UsageError, or_error
+from dq_core.filters.partitions import Partition
+from dq_core.sql.dialect import Dialect
+from dq_core.sql.tables import TableFacts, TableName
+from dq_core.timevars.base import zone_name
+
+DEFAULT_QUERY_TIMEOUT = 3600.0
+
+
+@dataclass(frozen=True)
+class Statement:
+    sql: str
+    full_scan: bool = False
+    # No more rows than this are wanted.
+    most_rows: int | None = None
+    # Whether each row ends with the number of rows, which the engine checks and takes off.
+    counted: bool = False
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A result. An engine may raise while it is read, even after the last row."""
+
+    columns: Sequence[str]
+    rows: Iterable[Sequence[Any]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    # A base time, in the business zone.
+    base: datetime
+    query_timeout: float = DEFAULT_QUERY_TIMEOUT
+    max_bytes: int | None = None
+    ledger: Ledger = field(default_factory=Ledger)
+
+
+class Source(ABC):
+    """Where tables are, and how to sign in. Making one opens no connection."""
+
+    dialect: ClassVar[Dialect]
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """The host and database, with no secret. History is kept under it."""
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return ()
+
+    @abstractmethod
+    def open(self, settings: Settings) -> "Session":
+        """A session that connects when it is first used."""
+
+
+class Session(ABC):
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self.identity = source.identity
+        self.settings = settings
+        self.dialect = source.dialect
+        self.cancelled = False
+        self._secrets = source.secrets
+        self._tables: dict[TableName, TableFacts | RuleError] = {}
+
+    def describe(self, table: TableName) -> TableFacts:
+        if table not in self._tables:
+            self._tables[table] = or_error(self.read_facts, table)
+        facts = self._tables[table]
+        if isinstance(facts, RuleError):
+            raise facts.with_traceback(None)
+        return facts
+
+    @abstractmethod
+    def read_facts(self, table: TableName) -> TableFacts: ...
+
+    @abstractmethod
+    def rows(self, statement: Statement) -> Rows: ...
+
+    @abstractmethod
+    def size(self, table: TableName, partition: Partition) -> int | None: ...
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Stops whatever is running. Called from signal handlers and other threads, and never raises."""
+
+    def close(self) -> None:  # noqa: B027
+        """Lets go of connections."""
+
+    def submit(self, statements: Sequence[Statement]) -> None:  # noqa: B027
+        """Starts statements, where the engine runs them as jobs."""
+
+    def running(self) -> list[Job]:
+        return []
+
+    def end_round(self) -> None:  # noqa: B027
+        """Lets go of the snapshot that a round's statements shared."""
+
+    def estimate(self, statements: Sequence[Statement]) -> list[int | RuleError | None]:
+        """The bytes that each statement would be billed for."""
+        return [None] * len(statements)
+
+    def explain_empty(self, table: TableName, partition: Partition) -> str | None:
+        return None
+
+    def check_cancelled(self) -> None:
+        if self.cancelled:
+            raise Cancelled
+
+    def error(self, message: str, reason: str) -> RuleError:
+        """Servers echo what they were sent, credentials included."""
+        self.check_cancelled()
+        return RuleError(without_secrets(message, self._secrets), reason)
+
+    def timed_out(self) -> RuleError:
+        seconds = self.settings.query_timeout
+        return self.error(f"the query was stopped at its time-out of {seconds:g} s (query_timeout).", "timeout")
+
+
+def without_secrets(message: str, secrets: Iterable[str]) -> str:
+    # A very short secret would blot out ordinary words, and so give itself away.
+    for secret in sorted((secret for secret in secrets if len(secret) > 3), key=len, reverse=True):
+        message = message.replace(secret, "***")
+    return message
+
+
+def named_zone(base: datetime) -> str:
+    """The business zone, for engines that take a name but no offset."""
+    name = zone_name(base)
+    if name[0] not in "+-":
+        return name
+    hours, rest = divmod(base.utcoffset() or timedelta(), timedelta(hours=1))
+    if rest:
+        raise UsageError(f"this engine needs the zone's name, such as Asia/Kolkata, rather than {name}.")
+    return f"Etc/GMT{-hours:+}"
+
+
+def batches(fetch: Any) -> Iterator[Sequence[Any]]:
+    """The rows of a DB-API `fetchmany`, without holding them all."""
+    while batch := fetch(5000):
+        yield from batch

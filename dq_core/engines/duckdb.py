@@ -1,0 +1,151 @@
+"""DuckDB: the embedded engine, for the demo and for trying a spec on a laptop."""
+
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from dq_core.engines.base import Rows, Session, Settings, Source, Statement, batches, named_zone
+from dq_core.engines.sources import Address, refuse_unknown_options
+from dq_core.errors import UsageError
+from dq_core.filters.partitions import Partition
+from dq_core.sql import tree as t
+from dq_core.sql.dialect import Dialect
+from dq_core.sql.node import Node
+from dq_core.sql.tables import ColumnFacts, Kind, TableFacts, TableName, kind_by_pattern
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_KINDS = {
+    r"varchar|enum\(.*\)|uuid": Kind.TEXT,
+    r"u?(tiny|small|big|huge)int|u?integer": Kind.INTEGER,
+    r"decimal\(.*\)": Kind.DECIMAL,
+    r"float|double": Kind.FLOAT,
+    r"boolean": Kind.BOOLEAN,
+    r"date": Kind.DATE,
+    r"timestamp(_[mn]?s)?": Kind.DATETIME,
+    r"timestamp with time zone": Kind.TIMESTAMP,
+}
+
+
+class DuckDbDialect(Dialect):
+    title = "DuckDB"
+    name_quote = '"'
+    text_type = "VARCHAR"
+    size_meaning = "an estimate, from the blocks that the table uses"
+
+    def concat_sql(self, node: t.Concat) -> str:
+        # Its CONCAT skips NULLs.
+        return "(" + " || ".join(map(self.operand, node.parts)) + ")"
+
+    def like_sql(self, node: t.Like) -> str:
+        return super().like_sql(t.Like(t.AsText(node.value), node.pattern, node.escape or "\\"))
+
+    def exact_sql(self, node: t.Exact) -> str:
+        return self.write(node.value if isinstance(node.value, t.Text) else t.AsText(node.value))
+
+    def length_sql(self, node: t.Length) -> str:
+        return super().length_sql(t.Length(t.AsText(node.value)))
+
+    def matches_sql(self, node: t.Matches) -> str:
+        return f"regexp_matches({self.write(t.AsText(node.value))}, {self.string(node.regex)})"
+
+    def epoch_sql(self, node: t.Epoch) -> str:
+        return f"epoch({self.write(node.value)})"
+
+    def key(self, columns: tuple[t.Column, ...]) -> tuple[Node, ...]:
+        return (t.Call("row", columns),)
+
+
+@dataclass(frozen=True)
+class DuckDbSource(Source):
+    path: str
+
+    dialect = DuckDbDialect()
+
+    @classmethod
+    def at(cls, address: Address) -> Self:
+        refuse_unknown_options(address.options, set(), "DuckDB")
+        path = address.path or address.host
+        if not path:
+            raise UsageError("a DuckDB source needs a file: duckdb:///shop.duckdb, or duckdb:////data/shop.duckdb.")
+        # duckdb:///data/shop.duckdb is relative to SQLAlchemy, and absolute to most people.
+        relative, absolute = Path(path).resolve(), Path("/", path)
+        return cls(str(absolute if absolute.exists() and not relative.exists() else relative))
+
+    @property
+    def identity(self) -> str:
+        return f"duckdb://{self.path}"
+
+    def open(self, settings: Settings) -> "DuckDbSession":
+        return DuckDbSession(self, settings)
+
+
+class DuckDbSession(Session):
+    def __init__(self, source: DuckDbSource, settings: Settings) -> None:
+        super().__init__(source, settings)
+        self._path = source.path
+        self._connection: DuckDBPyConnection | None = None
+
+    def read_facts(self, table: TableName) -> TableFacts:
+        rows = self.rows(Statement(f"DESCRIBE {self.dialect.write(table)}")).rows
+        return TableFacts(
+            table, tuple(ColumnFacts(name, type_, kind_by_pattern(type_, _KINDS)) for name, type_, *_ in rows)
+        )
+
+    def rows(self, statement: Statement) -> Rows:
+        with self._guarded() as connection:
+            connection.execute(statement.sql)
+        return Rows([column[0] for column in connection.description], islice(self._fetched(), statement.most_rows))
+
+    def _fetched(self) -> Iterator[Sequence[Any]]:
+        with self._guarded() as connection:
+            yield from batches(connection.fetchmany)
+
+    def size(self, table: TableName, partition: Partition) -> int | None:
+        storage = f"pragma_storage_info({self.dialect.string(self.dialect.write(table))})"
+        block = "(SELECT block_size FROM pragma_database_size() WHERE database_name = current_database())"
+        sql = f"SELECT COUNT(DISTINCT block_id) * {block} FROM {storage} WHERE block_id >= 0"
+        [(size,)] = self.rows(Statement(sql)).rows
+        return int(size)
+
+    def stop(self) -> None:
+        with suppress(Exception):
+            if self._connection:
+                self._connection.interrupt()
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    @contextmanager
+    def _guarded(self) -> Iterator["DuckDBPyConnection"]:
+        try:
+            import duckdb
+        except ImportError:
+            raise UsageError("DuckDB is not installed. Install dq-core with its `duckdb` extra.") from None
+        self.check_cancelled()
+        timer = threading.Timer(self.settings.query_timeout, self.stop)
+        timer.daemon = True
+        timer.start()
+        try:
+            if not self._connection:
+                config: dict[str, Any] = {"autoinstall_known_extensions": False}
+                self._connection = duckdb.connect(self._path, read_only=True, config=config)
+                self._connection.execute(f"SET TimeZone = {self.dialect.string(named_zone(self.settings.base))}")
+            yield self._connection
+        except duckdb.InterruptException:
+            raise self.timed_out() from None
+        except duckdb.Error as error:
+            message = str(error).partition("\n")[0]
+            reason = "no_table" if re.search("Table with name .* does not exist", message) else "bad_sql"
+            if not self._connection:
+                reason = "busy" if "lock" in message else "bad_source"
+            raise self.error(f"DuckDB: {message}", reason) from None
+        finally:
+            timer.cancel()

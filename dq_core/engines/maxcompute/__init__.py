@@ -1,0 +1,1 @@
+"""MaxCompute, through PyODPS's own API."""

@@ -1,0 +1,230 @@
+"""A run's dealings with one MaxCompute project: its jobs, and what they may cost."""
+
+import hashlib
+import json
+import logging
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from odps.models import SQLCostTask
+
+from dq_core.engines.base import Rows, Session, Settings, Statement, named_zone
+from dq_core.engines.jobs import Job
+from dq_core.engines.maxcompute import metadata
+from dq_core.engines.maxcompute.results import read_rows, result_text
+from dq_core.engines.maxcompute.service import Service
+from dq_core.engines.maxcompute.source import MaxComputeSource
+from dq_core.errors import RuleError, or_error
+from dq_core.filters.partitions import Partition
+from dq_core.metrics.units import bytes_text
+from dq_core.sql.tables import TableFacts, TableName
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_DEFAULT_HINTS = {"odps.sql.type.system.odps2": "true", "odps.sql.decimal.odps2": "true"}
+
+
+class MaxComputeSession(Session):
+    def __init__(self, source: MaxComputeSource, settings: Settings) -> None:
+        super().__init__(source, settings)
+        self._source, self._service, self._ledger = source, Service(source), settings.ledger
+        self._budget = min(
+            (limit for limit in (settings.max_bytes, source.max_bytes) if limit is not None), default=None
+        )
+        self._jobs: dict[Statement, Job] = {}
+        self._unfinished: dict[Statement, Job] = {}
+        self._errors: dict[Statement, RuleError] = {}
+        # Once the service is out of reach, further calls would each wait out their retries.
+        self._failure: RuleError | None = None
+
+    def read_facts(self, table: TableName) -> TableFacts:
+        return self._call(lambda client: metadata.read_facts(client, table))
+
+    def size(self, table: TableName, partition: Partition) -> int | None:
+        return self._call(lambda client: metadata.size(client, table, partition))
+
+    def explain_empty(self, table: TableName, partition: Partition) -> str | None:
+        with suppress(RuleError):
+            return self._call(lambda client: metadata.explain_empty(client, table, partition))
+        return None
+
+    def submit(self, statements: Sequence[Statement]) -> None:
+        new = [s for s in dict.fromkeys(statements) if s not in self._jobs and s not in self._errors]
+        for statement, size in self._within_budget([s for s in new if not self._adopt(s)]).items():
+            job = Job(self.identity, uuid.uuid4().hex, self._ledger.attempt, self._deadline(), estimated_bytes=size)
+            try:
+                self._start(statement, job)
+            except RuleError as error:
+                self._errors[statement] = error
+
+    def _adopt(self, statement: Statement) -> bool:
+        """Takes up the job that an earlier process submitted, unless it is one that a retry is meant to replace."""
+        job = self._ledger.jobs.get(self._key(statement))
+        if not job:
+            return False
+        try:
+            if job.attempt != self._ledger.attempt or not job.instance:
+                job.deadline = self._deadline()
+                self._start(statement, job)
+                if self._ended_badly(job):
+                    del self._jobs[statement], self._unfinished[statement]
+                    return False
+                job.attempt = self._ledger.attempt
+        except RuleError as error:
+            self._errors[statement] = error
+        else:
+            log.info("Attached to MaxCompute instance %s", job.instance)
+            self._jobs[statement] = self._unfinished[statement] = job
+        return True
+
+    def _ended_badly(self, job: Job) -> bool:
+        def check(client: Any) -> bool:
+            instance = client.get_instance(job.instance)
+            return bool(instance.is_terminated(retry=False) and not instance.is_successful(retry=False))
+
+        try:
+            return self._call(check)
+        except RuleError as error:
+            # The service forgets an instance after some days.
+            if error.reason == "no_table":
+                return True
+            raise
+
+    def _start(self, statement: Statement, job: Job) -> None:
+        self._jobs[statement] = self._unfinished[statement] = job
+        if not job.instance:
+            # First, so that the token survives a worker that dies before the reply comes.
+            self._ledger.record(self._key(statement), job)
+            try:
+                job.instance = self._call(lambda client: self._run_sql(client, statement, job))
+            except RuleError as error:
+                if error.reason not in RuleError.RETRYABLE:
+                    del self._unfinished[statement]
+                raise
+            log.info("Submitted MaxCompute instance %s", job.instance)
+        self._ledger.record(self._key(statement), job)
+
+    def _run_sql(self, client: Any, statement: Statement, job: Job) -> str:
+        options = {"priority": self._source.priority, "quota_name": self._source.quota_name}
+        return str(
+            client.run_sql(statement.sql, hints=self._hints(statement), unique_identifier_id=job.token, **options).id
+        )
+
+    def running(self) -> list[Job]:
+        for statement, job in list(self._unfinished.items()):
+            if statement in self._errors or not job.instance:
+                continue
+            try:
+                if self._guarded(self._service.is_finished, job.instance):
+                    del self._unfinished[statement]
+                elif time.time() > job.deadline:
+                    self._errors[statement] = self.timed_out()
+                    self._service.stop(job.instance)
+            except RuleError as error:
+                self._errors[statement] = error
+        return [job for statement, job in self._unfinished.items() if statement not in self._errors]
+
+    def rows(self, statement: Statement) -> Rows:
+        if statement in self._errors:
+            raise self._errors[statement]
+        job = self._jobs[statement]
+        assert job.instance
+        try:
+            return read_rows(self._service, job.instance, statement)
+        except RuleError as error:
+            # A deferred task's trigger stops a job that passes its deadline.
+            raise self.timed_out() if error.reason == "killed" and time.time() > job.deadline else error from None
+
+    def stop(self) -> None:
+        unfinished, self._unfinished = self._unfinished, {}
+        for statement, job in unfinished.items():
+            with suppress(RuleError):
+                # A submission that was never answered may still have started a job. Its token finds it.
+                instance = job.instance or self._service.call(
+                    lambda client: self._run_sql(client, statement, job),  # noqa: B023
+                    attempts=1,
+                )
+                self._service.stop(instance)
+                log.info("Stopped MaxCompute instance %s", instance)
+
+    def _within_budget(self, statements: list[Statement]) -> dict[Statement, int]:
+        """Those that may be submitted, with their estimates."""
+        if self._budget is None or not statements:
+            return dict.fromkeys(statements, 0)
+        sizes = {}
+        for statement, estimate in zip(statements, self.estimate(statements), strict=True):
+            if isinstance(estimate, RuleError):
+                self._errors[statement] = estimate
+            else:
+                sizes[statement] = estimate or 0
+        total = sum(sizes.values()) + sum(job.estimated_bytes for job in self._jobs.values())
+        if total <= self._budget:
+            return sizes
+        message = f"the run would read {bytes_text(total)}, above its budget of {bytes_text(self._budget)} (max_bytes)."
+        self._errors |= dict.fromkeys(sizes, RuleError(message, "over_budget"))
+        return {}
+
+    def estimate(self, statements: Sequence[Statement]) -> list[int | RuleError | None]:
+        deadline = self._deadline()
+        started = [or_error(self._start_estimate, statement) for statement in statements]
+        return [each if isinstance(each, RuleError) else or_error(self._estimated, each, deadline) for each in started]
+
+    def _start_estimate(self, statement: Statement) -> str:
+        """PyODPS's execute_sql_cost waits without limit, and leaves out the schema hints."""
+
+        def create(client: Any) -> str:
+            hints = self._hints(statement)
+            if self._source.schema or client.is_schema_namespace_enabled(hints):
+                hints |= {"odps.namespace.schema": "true", "odps.sql.allow.namespace.schema": "true"}
+            task = SQLCostTask(query=statement.sql)
+            task.update_sql_cost_settings(
+                hints | ({"odps.default.schema": client.schema} if self._source.schema else {})
+            )
+            return str(client.get_project().instances.create(task=task).id)
+
+        return self._call(create)
+
+    def _estimated(self, instance: str, deadline: float) -> int:
+        while not self._guarded(self._service.is_finished, instance):
+            if time.time() > deadline:
+                self._service.stop(instance)
+                raise self.timed_out()
+            time.sleep(0.25)
+        try:
+            return int(json.loads(result_text(self._service, instance))["Cost"]["SQL"]["Input"])
+        except (ValueError, KeyError, TypeError):
+            raise RuleError("MaxCompute gave no estimate of the bytes that this would read.", "over_budget") from None
+
+    def _hints(self, statement: Statement) -> dict[str, str]:
+        return {
+            **_DEFAULT_HINTS,
+            **dict(self._source.hints),
+            "odps.sql.select.output.format": "csv",
+            "odps.sql.timezone": named_zone(self.settings.base),
+            "odps.sql.allow.fullscan": str(statement.full_scan).lower(),
+        }
+
+    def _key(self, statement: Statement) -> str:
+        text = json.dumps([self.identity, statement.sql, self._hints(statement)])
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+    def _deadline(self) -> float:
+        return time.time() + self.settings.query_timeout
+
+    def _call(self, request: Callable[[Any], T]) -> T:
+        answer: T = self._guarded(self._service.call, request)
+        return answer
+
+    def _guarded(self, call: Callable[[Any], T], argument: object) -> T:
+        self.check_cancelled()
+        if self._failure:
+            raise self._failure.with_traceback(None)
+        try:
+            return call(argument)
+        except RuleError as error:
+            self._failure = error if error.reason in ("connection", "busy", "bad_source") else None
+            raise

@@ -1,0 +1,93 @@
+"""A MaxCompute project's address and options."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+from urllib.parse import urlsplit
+
+from dq_core.engines.base import Session, Settings, Source
+from dq_core.engines.maxcompute.dialect import MaxComputeDialect
+from dq_core.engines.sources import Address, refuse_unknown_options
+from dq_core.errors import UsageError
+from dq_core.metrics.units import read_bytes
+
+_OPTIONS = {
+    *("access_key_id", "access_key_secret", "sts_token", "security_token", "project", "endpoint", "tunnel_endpoint"),
+    *("schema", "quota_name", "priority", "hints", "max_bytes"),
+}
+
+
+@dataclass(frozen=True)
+class MaxComputeSource(Source):
+    endpoint: str
+    project: str
+    access_key_id: str = field(repr=False)
+    access_key_secret: str = field(repr=False)
+    sts_token: str | None = field(repr=False)
+    schema: str | None
+    tunnel_endpoint: str | None
+    quota_name: str | None
+    priority: int | None
+    hints: tuple[tuple[str, str], ...]
+    max_bytes: int | None
+
+    dialect = MaxComputeDialect()
+
+    @classmethod
+    def at(cls, address: Address) -> Self:
+        # The Alibaba provider keeps everything in the extras, and ignores the other fields.
+        given = {"access_key_id": address.user, "access_key_secret": address.password, "project": address.host}
+        given |= {name: value for name, value in address.options.items() if value not in (None, "")}
+        hints = _hints(given.pop("hints", None)) | {
+            name: given.pop(name) for name in [*given] if name.startswith("odps.")
+        }
+        refuse_unknown_options(given, _OPTIONS, "MaxCompute")
+        options = {name: str(value).strip() for name, value in given.items() if value is not None}
+        # Left to itself, PyODPS takes keys from the environment, and a plain-HTTP endpoint.
+        for name in ("access_key_id", "access_key_secret", "project", "endpoint"):
+            if not options.get(name):
+                raise UsageError(f"the MaxCompute connection needs `{name}`.")
+        if not options["endpoint"].startswith(("https://", "http://")):
+            raise UsageError("the MaxCompute endpoint must be a URL that starts with https:// or http://.")
+        if options.get("priority", "9") not in list("0123456789"):
+            raise UsageError("the MaxCompute priority must be from 0, the highest, to 9.")
+        return cls(
+            options["endpoint"].rstrip("/"),
+            options["project"],
+            options["access_key_id"],
+            options["access_key_secret"],
+            options.get("sts_token") or options.get("security_token"),
+            options.get("schema"),
+            options.get("tunnel_endpoint"),
+            options.get("quota_name"),
+            int(options["priority"]) if "priority" in options else None,
+            tuple(
+                (name, str(value).lower() if isinstance(value, bool) else str(value)) for name, value in hints.items()
+            ),
+            read_bytes(options["max_bytes"]) if "max_bytes" in options else None,
+        )
+
+    @property
+    def identity(self) -> str:
+        host = urlsplit(self.endpoint).netloc.rpartition("@")[2]
+        return f"maxcompute://{host}/{self.project.lower()}" + (f"/{self.schema}" if self.schema else "")
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return (self.access_key_id, self.access_key_secret, self.sts_token or "")
+
+    def open(self, settings: Settings) -> Session:
+        from dq_core.engines.maxcompute.session import MaxComputeSession
+
+        return MaxComputeSession(self, settings)
+
+
+def _hints(given: object) -> dict[str, Any]:
+    try:
+        hints = json.loads(given) if isinstance(given, str) else given or {}
+    except ValueError:
+        hints = None
+    if not isinstance(hints, Mapping):
+        raise UsageError('MaxCompute `hints` must be a JSON object, such as {"odps.sql.mapper.split.size": "512"}.')
+    return dict(hints)

@@ -1,0 +1,189 @@
+"""One read-only connection, with a time-out on the server's side and a way to kill its query."""
+
+import math
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any
+
+import pymysql
+from pymysql.cursors import SSCursor
+from sqlalchemy import Engine, PoolProxiedConnection
+from sqlalchemy.exc import DBAPIError
+
+from dq_core.engines.base import Rows, Session, Statement, batches
+from dq_core.engines.mysql.dialect import MySqlDialect
+from dq_core.engines.mysql.faults import HARMLESS_WARNINGS, reason_for, without_row_values
+from dq_core.errors import RuleError
+from dq_core.timevars.base import zone_name
+
+# Modes that change how a user's own SQL reads stay as the server has them. The others would change ours.
+_KEPT_MODES = ("ANSI_QUOTES", "PIPES_AS_CONCAT", "IGNORE_SPACE", "REAL_AS_FLOAT")
+_LONGEST_LOCK_WAIT = 60
+_NO_LIMIT = 2**64 - 1
+
+
+class Connection:
+    def __init__(self, engine: Engine, session: Session) -> None:
+        self._engine, self._session = engine, session
+        self._pooled: PoolProxiedConnection | None = None
+        self._driver: Any = None
+        self._failure: RuleError | None = None
+        self._running: str | None = None
+        self._row_limit: int | None = None
+        self._in_snapshot = False
+        self.server_version = ""
+
+    @property
+    def is_mariadb(self) -> bool:
+        return "mariadb" in self.server_version.lower()
+
+    def open(self) -> None:
+        if self._failure:
+            raise self._failure.with_traceback(None)
+        if self._driver:
+            return
+        with self._translated(connecting=True):
+            self._pooled = self._engine.raw_connection()
+            self._driver = self._pooled.driver_connection
+            self.server_version = self._driver.get_server_info()
+            self._row_limit = None
+            # START TRANSACTION READ ONLY alone would let DROP through.
+            self._driver.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            self._driver.query(f"SET SESSION {', '.join(self._settings())}")
+
+    def _settings(self) -> Iterator[str]:
+        settings = self._session.settings
+        string = MySqlDialect().string
+        zone, offset = string(zone_name(settings.base)), string(settings.base.isoformat()[19:25])
+        yield f"time_zone = IF(CONVERT_TZ('2020-01-01', '+00:00', {zone}) IS NULL, {offset}, {zone})"
+        modes = ", ".join(f"IF(FIND_IN_SET('{mode}', @@sql_mode), '{mode}', NULL)" for mode in _KEPT_MODES)
+        yield f"sql_mode = CONCAT_WS(',', {modes})"
+        yield f"sql_select_limit = {_NO_LIMIT}, sql_auto_is_null = 0, sql_notes = 0, div_precision_increment = 20"
+        # Shorter than the time-out, so that a lock is reported as one, and retried.
+        yield f"lock_wait_timeout = {max(1, min(_LONGEST_LOCK_WAIT, int(settings.query_timeout / 2)))}"
+        if self.is_mariadb:
+            yield f"max_statement_time = {settings.query_timeout:.3f}, default_regex_flags = ''"
+        else:
+            yield f"max_execution_time = {math.ceil(settings.query_timeout * 1000)}"
+
+    def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
+        """For our own small statements, whose warnings do not matter."""
+        self.open()
+        self._limit_rows(None)
+        with self._translated(sql), self._driver.cursor() as cursor:
+            cursor.execute(sql)
+            rows: Sequence[Sequence[Any]] = cursor.fetchall()
+        self._running = None
+        return rows
+
+    def rows(self, statement: Statement) -> Rows:
+        self.begin_snapshot()
+        self._limit_rows(statement.most_rows)
+        started = time.monotonic()
+        with self._translated(statement.sql):
+            cursor = self._driver.cursor(SSCursor)
+            cursor.execute(statement.sql)
+        return Rows([column[0] for column in cursor.description or ()], self._read(cursor, statement, started))
+
+    def _read(self, cursor: Any, statement: Statement, started: float) -> Iterator[Sequence[Any]]:
+        with self._translated(statement.sql):
+            rows = batches(cursor.fetchmany)
+            yield from islice(rows, statement.most_rows)
+            for _ in rows:
+                self._session.check_cancelled()
+            warnings = self._driver.show_warnings() if cursor.warning_count else ()
+        self._running = None
+        # An interrupted SLEEP or BENCHMARK gives a value instead of an error.
+        self._session.check_cancelled()
+        if time.monotonic() - started >= self._session.settings.query_timeout:
+            raise self._session.timed_out()
+        for _, code, message in warnings:
+            if code not in HARMLESS_WARNINGS:
+                # MariaDB only warns about a bad date, then matches every row.
+                told = without_row_values(message, statement.sql)
+                raise self._session.error(f"the server had to guess at a value ({code}: {told}).", "bad_sql")
+
+    def begin_snapshot(self) -> None:
+        if self._in_snapshot:
+            return
+        if self._driver:
+            try:
+                self._driver.query("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+                self._in_snapshot = True
+                return
+            except pymysql.MySQLError:
+                # The server closes an idle connection while another source's jobs run.
+                self.close()
+        self.fetch("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+        self._in_snapshot = True
+
+    def end_snapshot(self) -> None:
+        """An open transaction holds metadata locks, and keeps the server from purging old rows."""
+        self._in_snapshot = False
+        with suppress(pymysql.MySQLError):
+            if self._driver and not self._running:
+                self._driver.rollback()
+
+    def _limit_rows(self, most: int | None) -> None:
+        if most != self._row_limit:
+            with self._translated():
+                self._driver.query(f"SET SESSION sql_select_limit = {most or _NO_LIMIT}")
+            self._row_limit = most
+
+    def kill(self) -> None:
+        sql, driver = self._running, self._driver
+        if not (sql and driver):
+            return
+        with suppress(Exception), self._engine.connect() as other:
+            thread = int(driver.thread_id())
+            listed = other.exec_driver_sql(f"SELECT INFO FROM information_schema.PROCESSLIST WHERE ID = {thread}")
+            # After a restart, the id may be another client's.
+            if _opening(listed.scalar() or "") == _opening(sql):
+                other.exec_driver_sql(f"KILL QUERY {thread}")
+
+    def close(self) -> None:
+        pooled, self._pooled, self._driver, self._running, self._in_snapshot = self._pooled, None, None, None, False
+        if pooled:
+            pooled.invalidate()
+
+    @contextmanager
+    def _translated(self, sql: str | None = None, *, connecting: bool = False) -> Iterator[None]:
+        self._session.check_cancelled()
+        self._running = sql
+        try:
+            yield
+        except UnicodeError:
+            self._running = None
+            raise self._session.error(
+                "the connection's charset cannot hold this text. Use utf8mb4.", "bad_sql"
+            ) from None
+        except (pymysql.MySQLError, DBAPIError, OSError) as raised:
+            error = raised.orig if isinstance(raised, DBAPIError) and raised.orig else raised
+            numbered = isinstance(error, pymysql.MySQLError) and len(error.args) == 2
+            code, message = error.args if numbered else (0, str(error))
+            raise self._fault(code, message or "the connection is closed", connecting) from None
+
+    def _fault(self, code: int, message: str, connecting: bool) -> RuleError:
+        reason = reason_for(code, message)
+        if connecting and reason not in RuleError.RETRYABLE:
+            reason = "bad_source"
+        if reason == "connection":
+            # The server may not have noticed, and would finish the query for nobody.
+            self.kill()
+        self._running = None
+        if reason == "timeout":
+            return self._session.timed_out()
+        where = f"cannot connect to {self._session.identity}" if connecting else "MySQL"
+        error = self._session.error(f"{where}: {message} (error {code})" if code else f"{where}: {message}", reason)
+        if connecting or reason == "connection":
+            self._failure = error
+            self.close()
+        return error
+
+
+def _opening(sql: str) -> str:
+    """Enough of a statement to know it by, in characters that every charset keeps."""
+    return re.sub(r"[^A-Za-z0-9]", "", sql[:400])[:40]

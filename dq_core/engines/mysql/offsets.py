@@ -1,0 +1,93 @@
+"""For a server without time-zone tables, whose session can only be given a fixed offset.
+
+Where the business zone has daylight saving, that offset is wrong for part of the year, and TIMESTAMP columns would
+be read an hour off. This dialect makes up the difference.
+"""
+
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+from itertools import pairwise
+
+from dq_core.engines.mysql.dialect import MySqlDialect
+from dq_core.errors import RuleError
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.tables import Kind
+from dq_core.timevars.base import zone_name
+
+_WEEK = 7 * 86_400
+_WEEKS_BACK, _WEEKS_AHEAD = 6 * 53, 53
+
+
+def offset_changes(base: datetime) -> list[datetime]:
+    """The first instant of each new offset, in the years around `base`."""
+
+    def offset(second: int) -> timedelta | None:
+        return datetime.fromtimestamp(second, base.tzinfo).utcoffset()
+
+    now = int(base.timestamp())
+    changes = []
+    for low, high in pairwise(range(now - _WEEKS_BACK * _WEEK, now + _WEEKS_AHEAD * _WEEK, _WEEK)):
+        if offset(low) != offset(high):
+            while high - low > 1:
+                middle = (low + high) // 2
+                low, high = (middle, high) if offset(middle) == offset(low) else (low, middle)
+            changes.append(datetime.fromtimestamp(high, base.tzinfo))
+    return changes
+
+
+class FixedOffsetDialect(MySqlDialect):
+    def __init__(self, base: datetime, changes: list[datetime], timestamp_columns: set[str]) -> None:
+        self._base, self._changes, self._timestamp_columns = base, changes, timestamp_columns
+        self._offset = base.utcoffset() or timedelta()
+
+    def column_sql(self, node: t.Column) -> str:
+        stored = super().column_sql(node)
+        if node.kind != Kind.TIMESTAMP:
+            return stored
+        before = datetime.fromtimestamp(self._changes[0].timestamp() - 1, self._base.tzinfo)
+        branches = " ".join(
+            f"WHEN {stored} >= '{self._in_session(change)}' THEN {self._error_seconds(change)}"
+            for change in reversed(self._changes)
+        )
+        return f"({stored} + INTERVAL CASE {branches} ELSE {self._error_seconds(before)} END SECOND)"
+
+    def compare_sql(self, node: t.Compare) -> str:
+        left, right = self._shifted(node.left, node.right)
+        return super().compare_sql(replace(node, left=left, right=right))
+
+    def between_sql(self, node: t.Between) -> str:
+        return super().between_sql(t.Between(*self._shifted(node.value, node.low, node.high)))
+
+    def epoch_sql(self, node: t.Epoch) -> str:
+        return super().epoch_sql(t.Epoch(replace(node.value, kind=Kind.DATETIME)))
+
+    def countdistinct_sql(self, node: t.CountDistinct) -> str:
+        # Two instants of the repeated hour are different keys.
+        columns = tuple(replace(c, kind=Kind.DATETIME) if c.kind == Kind.TIMESTAMP else c for c in node.columns)
+        return super().countdistinct_sql(replace(node, columns=columns))
+
+    def native_text(self, node: t.Native) -> str:
+        near = [moment + timedelta(days=days) for moment in node.moments for days in (-1, 0, 1)]
+        names = node.words & self._timestamp_columns
+        if names and any(map(self._error_seconds, near)):
+            raise RuleError(
+                f"the server has no time-zone tables, so across daylight saving in {zone_name(self._base)} this SQL "
+                f"would read {min(names)} an hour off. Load them with mysql_tzinfo_to_sql, or use a SQL-92 filter.",
+                "unsupported",
+            )
+        return super().native_text(node)
+
+    def _shifted(self, value: Node, *bounds: Node) -> tuple[Node, ...]:
+        """Shifts the constants rather than the column, so that its index still serves."""
+        moments = [bound for bound in bounds if isinstance(bound, t.Moment)]
+        if not (isinstance(value, t.Column) and value.kind == Kind.TIMESTAMP and len(moments) == len(bounds)):
+            return (value, *bounds)
+        instants = (moment.value.replace(tzinfo=self._base.tzinfo) for moment in moments)
+        return (replace(value, kind=Kind.DATETIME), *(t.Moment(self._in_session(i), Kind.DATETIME) for i in instants))
+
+    def _in_session(self, instant: datetime) -> datetime:
+        return instant.astimezone(timezone(self._offset)).replace(tzinfo=None)
+
+    def _error_seconds(self, instant: datetime) -> int:
+        return int(((instant.utcoffset() or timedelta()) - self._offset).total_seconds())

@@ -1,0 +1,57 @@
+"""Reads a table's columns and indexes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from dq_core.sql.dialect import Dialect
+from dq_core.sql.tables import ColumnFacts, Index, Kind, TableFacts, TableName, kind_by_pattern
+
+Fetch = Callable[[str], Sequence[Sequence[Any]]]
+
+_KINDS = {
+    r"((var)?char|(tiny|medium|long)?text|enum|set|uuid|inet[46])\b.*": Kind.TEXT,
+    r"((tiny|small|medium|big)?int|year)\b.*": Kind.INTEGER,
+    r"decimal\b.*": Kind.DECIMAL,
+    r"(float|double)\b.*": Kind.FLOAT,
+    r"bit\b.*": Kind.BIT,
+    r"date": Kind.DATE,
+    r"datetime\b.*": Kind.DATETIME,
+    r"timestamp\b.*": Kind.TIMESTAMP,
+}
+# Behind these, a unique key may hold only within a shard.
+_SHARDING_PROXIES = re.compile("tddl|pxc|drds|polardb-x|vitess|sharding|mycat", re.IGNORECASE)
+
+
+def about_table(columns: str, table: TableName, dialect: Dialect) -> str:
+    database = dialect.string(table.parts[-2]) if len(table.parts) > 1 else "DATABASE()"
+    name = dialect.string(table.short)
+    return f"SELECT {columns} FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {name}"
+
+
+def read_facts(table: TableName, fetch: Fetch, dialect: Dialect, server_version: str) -> TableFacts:
+    described = fetch(f"SHOW COLUMNS FROM {dialect.write(table)}")
+    storage = [engine for (engine,) in fetch(about_table("ENGINE", table, dialect))]
+    # Views, MERGE tables and the like declare constraints that nothing enforces.
+    enforced = storage == ["InnoDB"] and not _SHARDING_PROXIES.search(server_version)
+    columns = []
+    for name, declared, nullable, *_ in described:
+        type_name = declared.decode() if isinstance(declared, bytes) else declared
+        columns.append(
+            ColumnFacts(name, type_name, kind_by_pattern(type_name, _KINDS), nullable != "NO" or not enforced)
+        )
+    return TableFacts(table, tuple(columns), indexes=_indexes(table, fetch, dialect) if enforced else None)
+
+
+def _indexes(table: TableName, fetch: Fetch, dialect: Dialect) -> tuple[Index, ...]:
+    members: dict[tuple[str, bool], list[str | None]] = defaultdict(list)
+    for _, non_unique, name, _, column, _, _, _, _, _, structure, *_ in fetch(
+        f"SHOW INDEX FROM {dialect.write(table)}"
+    ):
+        if structure in ("BTREE", "HASH"):
+            members[name, not int(non_unique)].append(column)
+    # A member without a name is an expression.
+    return tuple(
+        Index(name, tuple(filter(None, columns)), unique) for (name, unique), columns in members.items() if all(columns)
+    )

@@ -1,0 +1,165 @@
+"""A MySQL server's address and options. Each option is honoured or refused, never dropped."""
+
+import json
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from dq_core.engines.base import Session, Settings, Source
+from dq_core.engines.mysql.dialect import MySqlDialect
+from dq_core.engines.sources import Address, refuse_unknown_options
+from dq_core.errors import UsageError
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+_TLS_FILES = ("ca", "capath", "cert", "key", "cipher")
+_TLS_SWITCHES = ("mode", "disabled", "verify_cert", "verify_identity", "check_hostname", "verify_mode", "key_password")
+_TLS_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
+# These choose the MySQL provider's driver and cursor, and have no bearing on a connection of ours.
+_PROVIDER_ONLY = {"cursor", "client", "local_infile", "placeholder", "aws_conn_id", "sqlalchemy_scheme"}
+_OPTIONS = {"charset", "unix_socket", "connect_timeout", "iam", "ssl", *_PROVIDER_ONLY}
+_OPTIONS |= {f"ssl_{name}" for name in (*_TLS_FILES, *_TLS_SWITCHES)}
+
+
+@dataclass(frozen=True)
+class Tls:
+    mode: str = "PREFERRED"
+    ca: str | None = None
+    capath: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    cipher: str | None = None
+    key_password: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        given = _ssl_option(options.get("ssl"))
+        given |= {name[4:]: value for name, value in options.items() if name.startswith("ssl_")}
+        refuse_unknown_options(given, {*_TLS_FILES, *_TLS_SWITCHES, "required"}, "MySQL ssl")
+        files = {name: str(given[name]) for name in (*_TLS_FILES, "key_password") if name in given}
+        verify = given.get("verify_cert", given.get("verify_mode", "ca" in files or "capath" in files))
+        if _on(given.get("verify_identity")) or _on(given.get("check_hostname")):
+            implied = "VERIFY_IDENTITY"
+        else:
+            implied = "VERIFY_CA" if _on(verify) else "REQUIRED" if files or "required" in given else "PREFERRED"
+        mode = "DISABLED" if _on(given.get("disabled")) else str(given.get("mode", implied)).upper().replace("-", "_")
+        if mode not in _TLS_MODES:
+            raise UsageError(f'unknown ssl_mode "{mode}". The modes are {", ".join(_TLS_MODES)}.')
+        return cls(mode if mode == "DISABLED" else max(mode, implied, key=_TLS_MODES.index), **files)
+
+    @property
+    def required(self) -> bool:
+        return self.mode not in ("DISABLED", "PREFERRED")
+
+    def connect_arguments(self) -> dict[str, Any]:
+        if not self.required:
+            return {"ssl_disabled": self.mode == "DISABLED"}
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = self.mode == "VERIFY_IDENTITY"
+        try:
+            if self.mode == "REQUIRED":
+                context.verify_mode = ssl.CERT_NONE
+            elif self.ca or self.capath:
+                context.load_verify_locations(self.ca, self.capath)
+            else:
+                context.load_default_certs()
+            if self.cert or self.key:
+                context.load_cert_chain(self.cert or "", self.key, self.key_password or "")
+            if self.cipher:
+                context.set_ciphers(self.cipher)
+        except OSError as error:
+            raise UsageError(f"cannot use the MySQL connection's TLS files or cipher: {error}") from None
+        return {"ssl": context}
+
+
+def _on(value: object) -> bool:
+    return str(value).lower() not in ("none", "false", "0", "no", "off", "")
+
+
+def _ssl_option(value: object) -> dict[str, Any]:
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        try:
+            value = json.loads(value)
+        except ValueError:
+            raise UsageError("the MySQL connection's `ssl` option is not valid JSON.") from None
+    if isinstance(value, dict):
+        return {"required": True, **value}
+    return {"required": True} if _on(value) else {}
+
+
+@dataclass(frozen=True)
+class MySqlSource(Source):
+    host: str
+    port: int
+    user: str | None
+    password: str = field(repr=False)
+    database: str | None
+    socket: str | None
+    charset: str
+    connect_timeout: int
+    tls: Tls
+
+    dialect = MySqlDialect()
+
+    @classmethod
+    def at(cls, address: Address) -> Self:
+        from pymysql.charset import charset_by_name
+
+        options = {name: value for name, value in address.options.items() if value not in (None, "")}
+        refuse_unknown_options(options, _OPTIONS, "MySQL")
+        if _on(options.get("iam")):
+            raise UsageError("the MySQL connection asks for IAM authentication, which is not supported.")
+        charset = str(options.get("charset", "utf8mb4")).lower().replace("utf-8", "utf8mb4")
+        if not charset_by_name(charset):
+            raise UsageError(f'the MySQL connection has the unknown charset "{charset}".')
+        timeout = str(options.get("connect_timeout", 10))
+        if not (timeout.isdecimal() and 0 < int(timeout) <= 3600):
+            raise UsageError("the MySQL connection's connect_timeout must be a number of seconds, from 1 to 3600.")
+        return cls(
+            (address.host or "localhost").lower(),
+            address.port or 3306,
+            address.user,
+            address.password or "",
+            address.path,
+            options.get("unix_socket"),
+            charset,
+            int(timeout),
+            Tls.from_options(options),
+        )
+
+    @property
+    def identity(self) -> str:
+        return f"mysql://{self.socket or f'{self.host}:{self.port}'}/{self.database or ''}"
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return (self.password, self.tls.key_password or "")
+
+    def open(self, settings: Settings) -> Session:
+        from dq_core.engines.mysql.session import MySqlSession
+
+        return MySqlSession(self, settings)
+
+    def engine(self, **arguments: Any) -> "Engine":
+        """Without a pool, so that closing a connection closes it."""
+        from sqlalchemy import URL, NullPool, create_engine, event
+
+        arguments |= self.tls.connect_arguments()
+        # As bytes, since PyMySQL would encode text as Latin-1.
+        arguments |= {"password": self.password.encode(), "charset": self.charset, "unix_socket": self.socket}
+        arguments |= {"connect_timeout": self.connect_timeout, "program_name": "dq-core"}
+        url = URL.create("mysql+pymysql", self.user, None, self.host, self.port, self.database)
+        engine = create_engine(url, poolclass=NullPool, connect_args=arguments, hide_parameters=True)
+        if self.tls.required:
+            event.listen(engine, "connect", _insist_on_tls, insert=True)
+        return engine
+
+
+def _insist_on_tls(connection: Any, _record: object) -> None:
+    """Before 1.2, PyMySQL goes on in clear text when the server offers no TLS."""
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW SESSION STATUS LIKE 'Ssl_cipher'")
+        if not any(cipher for _, cipher in cursor.fetchall()):
+            raise connection.OperationalError(2026, "TLS is required, but the server does not offer it")

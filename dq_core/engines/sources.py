@@ -1,0 +1,75 @@
+"""Sources from URLs. Errors never repeat a URL, which may hold a password."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from dq_core.engines.base import Source
+from dq_core.errors import UsageError, suggestion
+
+# Each is imported when first named, with its driver.
+_ENGINES = {
+    "mysql": "dq_core.engines.mysql.source:MySqlSource",
+    "maxcompute": "dq_core.engines.maxcompute.source:MaxComputeSource",
+    "duckdb": "dq_core.engines.duckdb:DuckDbSource",
+}
+_ALIASES = {"mariadb": "mysql", "odps": "maxcompute"}
+ENGINE_NAMES = tuple(_ENGINES)
+
+
+@dataclass(frozen=True)
+class Address:
+    """What a URL and an Airflow connection have in common."""
+
+    scheme: str
+    host: str | None = None
+    port: int | None = None
+    user: str | None = field(default=None, repr=False)
+    password: str | None = field(default=None, repr=False)
+    path: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def from_url(cls, url: str) -> "Address":
+        try:
+            parts = urlsplit(url.strip())
+            port = parts.port
+            cut_password = parts.netloc and "@" in parts.path + parts.fragment + parts.query.partition("=")[0]
+            if "://" not in url or cut_password:
+                raise ValueError
+        except ValueError:
+            raise UsageError(
+                "cannot read the URL. Expected a form like mysql://user:password@host:3306/database, "
+                "with / ? # [ ] in a password percent-encoded."
+            ) from None
+        user, password, host, path = (
+            unquote(part) if part else None
+            for part in (parts.username, parts.password, parts.hostname, parts.path.removeprefix("/"))
+        )
+        # STS tokens are Base64, where + is no space.
+        options = dict(parse_qsl(parts.query.replace("+", "%2B"), keep_blank_values=True))
+        return cls(parts.scheme, host, port, user, password, path, options)
+
+    @property
+    def engine(self) -> str:
+        name = self.scheme.lower().partition("+")[0]
+        return _ALIASES.get(name, name)
+
+
+def source_class(engine: str) -> Any:
+    if engine not in _ENGINES:
+        raise UsageError(f'"{engine}" is no engine. They are {", ".join(_ENGINES)}.{suggestion(engine, _ENGINES)}')
+    module, _, name = _ENGINES[engine].partition(":")
+    return getattr(import_module(module), name)
+
+
+def source_at(address: Address) -> Source:
+    source: Source = source_class(address.engine).at(address)
+    return source
+
+
+def refuse_unknown_options(options: Mapping[str, Any], known: set[str], engine: str) -> None:
+    for name in options.keys() - known:
+        raise UsageError(f'the {engine} connection option "{name}" is not supported.{suggestion(name, known)}')

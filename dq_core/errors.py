@@ -1,0 +1,110 @@
+"""What can go wrong, sorted by who can mend it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Location:
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True)
+class Problem:
+    where: Location
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.message}"
+
+
+class UsageError(Exception):
+    """The call is wrong: a source, a time or an option. Trying again cannot help."""
+
+
+class SpecError(UsageError):
+    """The spec is wrong. Holds every mistake found, in the file's order."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(dict.fromkeys(problems), key=lambda problem: problem.where.line or 0)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class Mistake(ValueError):
+    """Wrong text, raised by a parser that does not know where the text stands."""
+
+
+class Problems:
+    """Collects mistakes, so that a user sees them all at once."""
+
+    def __init__(self) -> None:
+        self.found: list[Problem] = []
+
+    def add(self, where: Location, message: str) -> None:
+        self.found.append(Problem(where, message))
+
+    @contextmanager
+    def at(self, where: Location) -> Iterator[None]:
+        try:
+            yield
+        except Mistake as mistake:
+            self.add(where, str(mistake))
+        except SpecError as error:
+            self.found.extend(error.problems)
+
+    def raise_any(self) -> None:
+        if self.found:
+            raise SpecError(self.found)
+
+
+@contextmanager
+def located(where: Location, prefix: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Mistake as mistake:
+        raise SpecError([Problem(where, f"{prefix}{mistake}")]) from None
+
+
+class RuleError(Exception):
+    """A rule could not be evaluated. Other rules still run."""
+
+    # Reasons that may heal by themselves, so that a retry is worth its cost.
+    RETRYABLE = frozenset({"connection", "busy", "history_unreachable"})
+
+    def __init__(self, message: str, reason: str = "bad_rule") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class Cancelled(BaseException):
+    """The run was stopped. A BaseException, so that no driver's `except Exception` swallows it."""
+
+
+def suggestion(word: str, known: Iterable[str], *, cutoff: float = 0.6) -> str:
+    """A sentence naming the nearest known word, with a leading space, or nothing."""
+    spellings = {name.lower(): name for name in known}
+    nearest = get_close_matches(word[:100].lower(), spellings, n=1, cutoff=cutoff)
+    return f' Did you mean "{spellings[nearest[0]]}"?' if nearest else ""
+
+
+def excerpt(text: str, most: int = 60) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def or_error(action: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T | RuleError:
+    """For keeping one rule's error beside the other rules' results."""
+    try:
+        return action(*arguments, **named)
+    except RuleError as error:
+        return error

@@ -1,0 +1,1 @@
+"""The four spellings of a filter, and users' own SELECTs, made into checked trees."""

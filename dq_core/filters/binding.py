@@ -1,0 +1,174 @@
+"""Looks up a condition's names in the tables' schemas, and settles what engines would each guess at."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+
+from dq_core.errors import RuleError
+from dq_core.filters.literals import backslash_pattern, fit, kind_of
+from dq_core.filters.quantifiers import without_quantifier
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.tables import Kind, TableFacts, TableName
+
+Describe = Callable[[TableName], TableFacts]
+
+
+@dataclass(frozen=True)
+class _Visible:
+    """A table in a subquery's FROM: the name that the user calls it, and the alias that it is sent with."""
+
+    typed: str
+    alias: str
+    facts: TableFacts
+
+
+_Scopes = tuple[tuple[_Visible, ...], ...]
+
+
+def column_of(table: TableFacts, name: str, qualifier: str | None = None) -> t.Column:
+    facts = table.column(name)
+    return t.Column(facts.name, facts.kind, qualifier)
+
+
+def as_text(node: Node) -> Node:
+    if isinstance(node, t.Number):
+        return t.Text(node.spelling)
+    return node if kind_of(node) in (Kind.TEXT, Kind.UNKNOWN) else t.AsText(node)
+
+
+def bind(condition: Node, table: TableFacts, describe: Describe) -> Node:
+    return _Binder(table, describe).bind(condition, ())
+
+
+class _Binder:
+    def __init__(self, table: TableFacts, describe: Describe) -> None:
+        self.table = table
+        self.describe = describe
+        self.aliases = {table.name.short.lower()}
+        self.free_qualifier: str | None = None
+
+    def bind(self, node: Node, scopes: _Scopes, outputs: frozenset[str] = frozenset()) -> Node:
+        match node:
+            case t.Name((name,)) if name.lower() in outputs:
+                return t.Column(name)
+            case t.Name():
+                return self._column(node.parts, scopes)
+            case t.Text(value, double_quoted=True):
+                tables = [self.table, *(visible.facts for scope in scopes for visible in scope)]
+                if any(table.has(value) for table in tables):
+                    raise RuleError(f"\"{value}\" is ambiguous. Write `{value}` for the column, or '{value}' for text.")
+                return t.Text(value)
+            case t.Select():
+                return self._select(node, scopes)
+        return _settle(node.map(partial(self.bind, scopes=scopes, outputs=outputs)))
+
+    def _select(self, query: t.Select, scopes: _Scopes) -> t.Select:
+        sources: list[t.Source] = []
+        visible: tuple[_Visible, ...] = ()
+        for source in query.sources:
+            table = source.table
+            if isinstance(table, TableName):
+                typed, facts = source.alias or table.short, self.describe(table)
+            else:
+                typed, facts = source.alias or "", TableFacts(TableName((source.alias or "",)))
+                table = self.bind(table, scopes)  # type: ignore[assignment]
+            visible += (_Visible(typed.lower(), self._fresh_alias(typed), facts),)
+            on = source.on and self.bind(source.on, (*scopes, visible))
+            sources.append(t.Source(table, visible[-1].alias, source.join, on))
+        inside = partial(self.bind, scopes=(*scopes, visible))
+        aliases = {item.alias.lower() for item in query.items if item.alias}
+        # Later clauses may name an item by its alias.
+        outputs = frozenset(name for name in aliases if not any(source.facts.has(name) for source in visible))
+        late = partial(inside, outputs=outputs)
+        return replace(
+            query,
+            items=tuple(item.map(inside) for item in query.items),
+            sources=tuple(sources),
+            where=tuple(map(inside, query.where)),
+            group_by=tuple(map(late, query.group_by)),
+            having=query.having and late(query.having),
+            order_by=tuple(map(partial(inside, outputs=frozenset(aliases)), query.order_by)),
+        )
+
+    def _fresh_alias(self, typed: str) -> str:
+        """No two tables share an alias, so a subquery on the checked table cannot hide it."""
+        candidates = (typed if number == 1 else f"{typed}_{number}" for number in count(1))
+        alias = next(name for name in candidates if name.lower() not in self.aliases)
+        self.aliases.add(alias.lower())
+        return alias
+
+    def _column(self, parts: tuple[str, ...], scopes: _Scopes) -> t.Column:
+        name = parts[-1]
+        own_name = self.table.name.short
+        if len(parts) == 1:
+            return self._inner_column(name, scopes[-1]) if scopes and scopes[-1] else self._own_column(name, scopes)
+        qualifier = parts[-2].lower()
+        for visible in (visible for scope in reversed(scopes) for visible in scope):
+            if visible.typed == qualifier:
+                return column_of(visible.facts, name, visible.alias)
+        if qualifier != own_name.lower():
+            if self.free_qualifier not in (None, qualifier):
+                raise RuleError(
+                    f'no FROM declares "{self.free_qualifier}" or "{qualifier}", and only one name can mean {own_name}.'
+                )
+            # `orders o ... WHERE orders.id = t.id` would otherwise compare the checked table with itself.
+            if any(visible.facts.name.short.lower() == qualifier for scope in scopes for visible in scope):
+                raise RuleError(f'"{parts[-2]}" has an alias in this subquery. Use the alias.')
+            self.free_qualifier = qualifier
+        return self._own_column(name, scopes)
+
+    def _own_column(self, name: str, scopes: _Scopes) -> t.Column:
+        return column_of(self.table, name, self.table.name.short if scopes else None)
+
+    def _inner_column(self, name: str, scope: tuple[_Visible, ...]) -> t.Column:
+        """A bare name belongs to the subquery. SQL would try the outer table, where a typo matches every row."""
+        owners = [visible for visible in scope if visible.facts.has(name)]
+        if len(owners) > 1:
+            raise RuleError(f'"{name}" is a column of both {owners[0].typed} and {owners[1].typed}. Qualify it.')
+        owners = owners or [visible for visible in scope if visible.facts.columns is None]
+        if len(owners) > 1:
+            return t.Column(name)
+        if not owners and self.table.has(name):
+            raise RuleError(
+                f'{scope[0].facts.name} has no column "{name}". '
+                f"If the checked table's is meant, write {self.table.name.short}.{name}.",
+                "no_column",
+            )
+        owner = (owners or scope)[0]
+        return column_of(owner.facts, name, owner.alias)
+
+
+def _settle(node: Node) -> Node:
+    """`node`, whose children are bound, in a form that means the same on every engine."""
+    match node:
+        case t.Compare(operator, left, right):
+            return t.Compare(operator, fit(left, right), fit(right, left))
+        case t.Between(value, low, high):
+            return t.Between(fit(value, low), fit(low, value), fit(high, value))
+        case t.InList(value, options):
+            return t.InList(fit(value, options[0]), tuple(fit(option, value) for option in options))
+        case t.InQuery(value, query):
+            return t.InQuery(fit(value, t.Scalar(query)), query)
+        case t.Like(value, t.Text(pattern), escape):
+            return t.Like(as_text(value), t.Text(backslash_pattern(pattern, escape or "\\")))
+        case t.Like(value, pattern, escape):
+            return t.Like(as_text(value), as_text(pattern), escape)
+        case t.Concat(parts):
+            return t.Concat(tuple(map(as_text, parts)))
+        case t.Phrase((t.Word("DATE" | "DATETIME" | "TIMESTAMP" as keyword), t.Text() as text)):
+            return fit(text, t.Column("", Kind.DATE if keyword == "DATE" else Kind.DATETIME))
+        case t.Arithmetic(_, left, right):
+            _refuse_date_arithmetic(left, right)
+        case t.Quantified():
+            return without_quantifier(node)
+    return node
+
+
+def _refuse_date_arithmetic(left: Node, right: Node) -> None:
+    if kind_of(left) in (Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP) and isinstance(right, t.Number):
+        raise RuleError(
+            "a date plus or minus a number is not another day on MySQL: 1 January less 1 is 20250100. "
+            "Shift the time variable, as in $[yyyy-mm-dd-1], or write INTERVAL 1 DAY."
+        )

@@ -1,0 +1,84 @@
+"""Makes a literal the same kind as what it is compared with. Engines would guess, each in its own way."""
+
+import re
+from datetime import datetime, time
+
+from dq_core.errors import RuleError, excerpt
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.scanner import NUMBER
+from dq_core.sql.tables import NUMBERS, TIMES, Kind
+
+_SEPARATED = re.compile(
+    r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d{1,6}))?)?)?)?", re.ASCII
+)
+_COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?: ?(\d\d):?(\d\d):?(\d\d)())?", re.ASCII)
+_ZERO_DATE = re.compile(r"0000-00-00(?: 00:00:00)?")
+_TRUTHS = {"1": t.TRUE, "true": t.TRUE, "0": t.FALSE, "false": t.FALSE}
+# Only functions whose result is of one kind on every engine that has them.
+_FUNCTION_KINDS = {
+    "date": Kind.DATE,
+    **dict.fromkeys(("date_format", "to_char", "strftime", "substr", "substring", "left", "right"), Kind.TEXT),
+    **dict.fromkeys(("concat", "lower", "upper", "trim", "max_pt"), Kind.TEXT),
+    **dict.fromkeys(("year", "month", "day", "hour", "count", "length", "char_length"), Kind.INTEGER),
+}
+
+
+def kind_of(node: Node) -> Kind:
+    match node:
+        case t.Column() | t.Moment():
+            return node.kind
+        case t.Concat() | t.AsText():
+            return Kind.TEXT
+        case t.Call(name, (only,)) if name.lower() in ("min", "max"):
+            return kind_of(only)
+        case t.Call(name):
+            return _FUNCTION_KINDS.get(name.lower(), Kind.UNKNOWN)
+        case t.Scalar(t.Select(items)):
+            return kind_of(items[0].value)
+    return Kind.UNKNOWN
+
+
+def read_moment(text: str, kind: Kind) -> t.Moment:
+    match = _SEPARATED.fullmatch(text.strip()) or _COMPACT.fullmatch(text.strip())
+    if not match:
+        raise RuleError(f"'{excerpt(text)}' is not a date or time. Write '2026-03-05' or '2026-03-05 14:00:00'.")
+    year, month, day, hour, minute, second = (int(part or 0) for part in match.groups()[:6])
+    try:
+        value = datetime(year, month, day, hour, minute, second, int((match[7] or "").ljust(6, "0")))
+    except ValueError:
+        raise RuleError(f"'{text}' is an impossible date or time.") from None
+    return t.Moment(value, Kind.DATETIME if kind == Kind.DATE and value.time() != time() else kind)
+
+
+def fit(literal: Node, other: Node) -> Node:
+    """`literal` as a value of `other`'s kind. Anything but a literal is left as it is."""
+    if not isinstance(literal, t.Text | t.Number):
+        return literal
+    text = literal.value if isinstance(literal, t.Text) else literal.spelling
+    kind = kind_of(other)
+    if kind == Kind.TEXT:
+        return t.Text(text)
+    if kind in TIMES:
+        return t.Text(text) if _ZERO_DATE.fullmatch(text) else read_moment(text, kind)
+    if kind in NUMBERS and re.fullmatch(f"[+-]?{NUMBER}", text.strip()):
+        return t.Number(text.strip().removeprefix("+"), decimal=kind == Kind.DECIMAL)
+    if kind == Kind.BOOLEAN and text.lower() in _TRUTHS:
+        return _TRUTHS[text.lower()]
+    if kind in NUMBERS or kind == Kind.BOOLEAN:
+        what = other.name if isinstance(other, t.Column) else "the other side"
+        raise RuleError(f"'{excerpt(text)}' cannot be compared with {what}, which holds {kind.value} values.")
+    if _SEPARATED.fullmatch(text) and not _ZERO_DATE.fullmatch(text):
+        # MariaDB compares with 30 February without a word.
+        read_moment(text, Kind.DATETIME)
+    return literal
+
+
+def backslash_pattern(pattern: str, escape: str) -> str:
+    """The same LIKE pattern with a backslash as its escape, and a backslash only before %, _ or itself."""
+
+    def plain(match: re.Match[str]) -> str:
+        character = match.group()[-1]
+        return f"\\{character}" if character in "%_\\" else character
+
+    return re.sub(rf"{re.escape(escape)}.?|\\", plain, pattern, flags=re.DOTALL)

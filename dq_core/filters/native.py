@@ -1,0 +1,128 @@
+"""The engine's own SQL: `query:` filters, custom SQL and failedRowsQuery. It is checked, and then sent as typed."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from dq_core.errors import Mistake, excerpt
+from dq_core.filters.variables import Scope, render_token
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.scanner import Lexicon, Token, code, joined, scan
+from dq_core.sql.tables import TableName, unquote_name
+
+FILTER_SLOT = t.Word("${filter}")
+_WRITES = frozenset({"insert", "update", "delete", "merge", "replace", "create", "drop", "alter", "truncate"})
+_CLAUSES = frozenset({"select", "union", "limit", "having", "from"})
+
+
+def trimmed(tokens: list[Token]) -> list[Token]:
+    """Without the semicolons that people type at the end."""
+    end = len(tokens)
+    while end and (tokens[end - 1].kind in ("space", "comment") or tokens[end - 1].key == ";"):
+        end -= 1
+    return tokens[:end] + [token for token in tokens[end:] if token.key != ";"]
+
+
+def check_condition(tokens: list[Token], lexicon: Lexicon) -> None:
+    _check(tokens, lexicon)
+    for before, token in pairwise([Token("sign", ""), *_outermost(code(tokens))]):
+        if token.key == "," or (token.key in _CLAUSES and before.key not in ("distinct", ".")):
+            raise Mistake(f'it must be one condition, but has "{token.text}" outside any bracket.')
+
+
+def _check(tokens: list[Token], lexicon: Lexicon) -> None:
+    depth = 0
+    for before, token in pairwise([Token("sign", ""), *tokens]):
+        depth += (token.key == "(") - (token.key == ")")
+        if depth < 0:
+            raise Mistake("it closes a bracket that it never opened.")
+        if token.key == ";":
+            raise Mistake("it holds a second statement, after a semicolon.")
+        if token.key == "into" and before.key != ".":
+            raise Mistake("INTO is not allowed: a check only reads, with one SELECT.")
+        if token.kind == "comment" and token.text.startswith("/*"):
+            if token.text.upper().startswith(("/*!", "/*M!")):
+                raise Mistake("an executable comment (/*! ... */) is not allowed.")
+            if "/*" in token.text[2:]:
+                raise Mistake("engines disagree on where a comment inside a comment ends. Remove the inner /*.")
+        if token.kind == "string" and before.key == "e" and not lexicon.backslash_escapes:
+            raise Mistake("E'...' strings are not supported. Write a plain string.")
+    if depth:
+        raise Mistake("it opens a bracket that it never closes.")
+    if not code(tokens):
+        raise Mistake("it is blank.")
+
+
+def _outermost(tokens: list[Token]) -> Iterator[Token]:
+    return (token for token, depth in _with_depth(tokens) if not depth)
+
+
+def _with_depth(tokens: list[Token]) -> Iterator[tuple[Token, int]]:
+    depth = cases = 0
+    for token in tokens:
+        depth += token.key in ("(", "[")
+        cases += token.key == "case"
+        yield token, depth + cases
+        depth -= token.key in (")", "]")
+        cases -= token.key == "end" and cases > 0
+
+
+def conjuncts(tokens: list[Token]) -> list[list[Token]]:
+    """The parts between a condition's outermost ANDs: each is true wherever the whole is."""
+    if any(token.key in ("or", "xor", "||", ":") for token in _outermost(tokens)):
+        return [tokens]
+    parts: list[list[Token]] = [[]]
+    open_betweens = 0
+    for token, depth in _with_depth(tokens):
+        if token.key == "and" and not depth and not open_betweens:
+            parts.append([])
+            continue
+        if not depth:
+            open_betweens += (token.key == "between") - (token.key == "and")
+        parts[-1].append(token)
+    return parts
+
+
+def to_node(tokens: list[Token], scope: Scope, table: TableName | None = None) -> t.Native:
+    parts: list[str | Node] = []
+    start = 0
+    for position, token in enumerate(tokens):
+        if token.kind == "slot":
+            parts.append("".join(before.text for before in tokens[start:position]))
+            parts.append(table if table and token.text == "table" else FILTER_SLOT)
+            start = position + 1
+    parts.append("".join(token.text for token in tokens[start:]).rstrip() if parts else joined(tokens))
+    words = frozenset(unquote_name(token.text).lower() for token in tokens if token.kind in ("word", "name"))
+    moments = tuple(time.moment(scope.base) for token in tokens for time in token.times)
+    return t.Native(tuple(parts), words, moments)
+
+
+def render_select(text: str, lexicon: Lexicon, scope: Scope, table: TableName) -> list[Token]:
+    """The tokens of one read-only SELECT, with slots where it names the checked table and its filter."""
+    # Inside a string or a longer name, the table's name is plain text.
+    scope = Scope(scope.base, {**scope.variables, "table": str(table), "tableName": str(table)})
+    slots = {"${table}": "table", "${tablename}": "table", "${filter}": "filter"}
+    tokens: list[Token] = []
+    for token in trimmed(scan(text, lexicon)):
+        slot = slots.get(token.text.lower().replace(" ", "") if token.kind == "word" else "")
+        if slot or (token.kind == "name" and slots.get(token.text[1:-1].lower()) == "table"):
+            tokens.append(Token("slot", slot or "table"))
+        elif token.kind == "word" and token.text.startswith(("${table}", "${tableName}")):
+            name, times = scope.fill(token.text)
+            if not re.fullmatch(r"[\w.]+", name):
+                raise Mistake(f'{token.text} gives "{excerpt(name)}", which is not a name. Put it in backticks.')
+            tokens.append(Token("word", name, times))
+        else:
+            tokens.extend(render_token(token, lexicon, scope))
+    first = next((token for token in code(tokens) if token.key != "("), None)
+    if first and first.key not in ("select", "with"):
+        raise Mistake(f'it must be one SELECT, but starts with "{excerpt(first.text)}".')
+    _check(tokens, lexicon)
+    statement = code(tokens)
+    for before, token, after in zip(statement, statement[1:], [*statement[2:], Token("sign", "")], strict=False):
+        # `WITH ... DELETE` starts like a query. REPLACE( and TRUNCATE( are functions.
+        writes = token.key in _WRITES and after.key != "(" and (before.key in (")", "for") or after.key == "overwrite")
+        if writes:
+            raise Mistake(f"it must be one read-only SELECT, but holds {token.text.upper()}.")
+    return tokens

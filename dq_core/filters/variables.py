@@ -1,0 +1,108 @@
+"""Puts values in the place of variables, so that each stays data."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from dq_core.errors import Mistake, excerpt, suggestion
+from dq_core.sql.scanner import NUMBER, VARIABLE, Lexicon, Token, scan
+from dq_core.timevars.expressions import BUILT_INS, TimeVariable, parse_time_variable
+
+_VARIABLE = re.compile(rf"{VARIABLE}|\$[\[{{]")
+_JSON_INDEX = r"(?:[0-9]+|last(?: *- *[0-9]+)?)"
+_JSON_PATH = re.compile(rf"\$\[ *(?:\*|{_JSON_INDEX}(?: +to +{_JSON_INDEX})?) *\]")
+_DATAWORKS_IDS = ("jobid", "nodeid", "taskid")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What variables are read from."""
+
+    base: datetime
+    variables: Mapping[str, str]
+
+    def value(self, spelling: str) -> tuple[str, TimeVariable | None] | None:
+        """The text for a variable and its time expression, if any; None where the `$` is only text."""
+        if len(spelling) == 2 and spelling[1] in "[{":
+            raise Mistake(f'a variable opens with "{spelling}" and is never closed.')
+        if _JSON_PATH.fullmatch(spelling):
+            return None
+        name = _name(spelling)
+        bare = spelling[1] not in "[{"
+        if bare and name.lower() not in (*BUILT_INS, *_DATAWORKS_IDS):
+            return None
+        if spelling[1] != "[" and name in self.variables:
+            given = self.variables[name]
+            # DataWorks' scan parameters are written this way: dt = $[yyyymmdd-1].
+            if not re.fullmatch(r"\$\[[a-zA-Z][^\]]*\]", given) or _JSON_PATH.fullmatch(given):
+                return given, None
+            spelling = given
+        if time := parse_time_variable(spelling):
+            return time.render(self.base), time
+        hint = suggestion(name, [*self.variables, *BUILT_INS, "yyyymmdd"])
+        raise Mistake(f"the variable {spelling} is not set. Give it in `variables`, or as --var {name}=VALUE.{hint}")
+
+    def fill(self, text: str, lexicon: Lexicon | None = None, quote: str = "") -> tuple[str, tuple[TimeVariable, ...]]:
+        """`text` with its variables replaced, escaped for standing between `quote`s if a lexicon is given."""
+        times: list[TimeVariable] = []
+
+        def substitute(match: re.Match[str]) -> str:
+            found = self.value(match.group())
+            if found is None:
+                return match.group()
+            value, time = found
+            times.extend([time] if time else [])
+            if lexicon is None:
+                return value
+            if lexicon.backslash_escapes and _after_backslash(text, match.start()):
+                raise Mistake(f"the backslash before {match.group()} would escape its first character. Double it.")
+            return lexicon.escape(value, quote)
+
+        return _VARIABLE.sub(substitute, text), tuple(times)
+
+
+def _name(spelling: str) -> str:
+    return spelling[1:].strip("{} \t\n")
+
+
+def _after_backslash(text: str, position: int) -> bool:
+    start = position
+    while start and text[start - 1] == "\\":
+        start -= 1
+    return (position - start) % 2 == 1
+
+
+def variable_names(text: str) -> set[str]:
+    """Names that `text` may read from a user's variables."""
+    return {_name(spelling) for spelling in re.findall(VARIABLE, text) if spelling[1] != "["}
+
+
+def render(text: str, lexicon: Lexicon, scope: Scope) -> list[Token]:
+    return [piece for token in scan(text, lexicon) for piece in render_token(token, lexicon, scope)]
+
+
+def render_token(token: Token, lexicon: Lexicon, scope: Scope) -> list[Token]:
+    if "$" not in token.text or token.kind == "comment":
+        return [token]
+    if token.kind != "word":
+        quote = token.text[0]
+        body, times = scope.fill(token.text[1:-1], lexicon, quote)
+        return [Token(token.kind, quote + body + quote, times)]
+    for spelling in _VARIABLE.findall(token.text):
+        if scope.value(spelling) is None:
+            raise Mistake(
+                f'unknown variable "{excerpt(spelling)}".{suggestion(spelling, ["$" + n for n in BUILT_INS])}'
+            )
+    value, times = scope.fill(token.text)
+    if not (token.text[0] == "$" or token.text[0].isdigit()):
+        # The tail of a name, as in orders_$[yyyymmdd].
+        if not re.fullmatch(r"\w+", value):
+            raise Mistake(f'{token.text} gives "{excerpt(value)}", which is not a name. Put it in backticks.')
+        return [Token("word", value, times)]
+    if re.fullmatch(NUMBER, value):
+        return [Token("number", value, times)]
+    if re.fullmatch(f"-{NUMBER}", value):
+        # Bracketed, or `a -${n}` would start a comment.
+        return [Token("sign", "("), Token("sign", "-"), Token("number", value[1:]), Token("sign", ")")]
+    return [Token("string", "'" + lexicon.escape(value, "'") + "'", times)]

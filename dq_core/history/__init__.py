@@ -1,0 +1,1 @@
+"""The store of earlier runs, and its migrations."""

@@ -1,0 +1,138 @@
+"""The store's connection: SQLite, MySQL or PostgreSQL."""
+
+import re
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from dq_core.engines.base import without_secrets
+from dq_core.engines.sources import Address
+from dq_core.errors import RuleError, UsageError
+from dq_core.history import migrating
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 60
+_ATTEMPTS = 6
+_CONFLICT = re.compile("deadlock|could not serialize", re.IGNORECASE)
+
+
+class Database:
+    """Connects, and migrates, when first used. Raises RuleError for whatever goes wrong from then on."""
+
+    def __init__(self, address: Address) -> None:
+        self._secrets = [address.password or "", str(address.options.get("password", ""))]
+        self._file = Path(address.path or address.host or "").expanduser() if address.engine == "sqlite" else None
+        self._engine = _sqlite(self._file) if self._file else _server(address)
+        self._connection: sa.Connection | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.invalidate()
+            connection.close()
+
+    def read(self, work: Callable[[sa.Connection], T]) -> T:
+        return self._transaction(work, writes=False)
+
+    def write(self, work: Callable[[sa.Connection], T]) -> T:
+        """All of `work` or none of it. It is run again after a deadlock."""
+        return self._transaction(work, writes=True)
+
+    def _transaction(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
+        attempt = 0
+        while True:
+            attempt += 1
+            was_open = self._connection is not None
+            try:
+                return self._within(self._connection or self._open(), work, writes=writes)
+            except (SQLAlchemyError, OSError) as error:
+                self.close()
+                cause = str(error.orig if isinstance(error, DBAPIError) else error)
+                # A server may drop the connection while a long query runs on the source.
+                dropped = was_open and isinstance(error, DBAPIError) and error.connection_invalidated
+                if attempt == _ATTEMPTS or not (dropped or _CONFLICT.search(cause)):
+                    told = without_secrets(" ".join(cause.split()), self._secrets)
+                    raise RuleError(f"cannot use the history store: {told}", "history_unreachable") from None
+
+    def _within(self, connection: sa.Connection, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
+        with connection.begin():
+            if self._file:
+                # A reader that turns writer is refused at once; one that starts as a writer waits its turn.
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+            return work(connection)
+
+    def _open(self) -> sa.Connection:
+        if self._file and not self._file.exists():
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            # It may come to hold offending rows.
+            self._file.touch(mode=0o600)
+        connection = self._engine.connect()
+        try:
+            if not self._within(connection, migrating.is_current, writes=False):
+                with self._engine.connect() as locked:
+                    self._within(locked, migrating.migrate, writes=True)
+        except BaseException:
+            connection.close()
+            raise
+        self._connection = connection
+        return connection
+
+
+def _sqlite(file: Path) -> sa.Engine:
+    if file == Path():
+        raise UsageError("a SQLite history store needs a file, as in sqlite:////data/history.db.")
+    arguments = {"timeout": _PATIENCE_SECONDS, "isolation_level": None}
+    url = sa.URL.create("sqlite", database=str(file))
+    return sa.create_engine(url, poolclass=sa.NullPool, connect_args=arguments, hide_parameters=True)
+
+
+def _server(address: Address) -> sa.Engine:
+    if address.engine == "mysql":
+        from dq_core.engines.mysql.source import MySqlSource
+
+        engine = MySqlSource.at(address).engine(read_timeout=3 * _PATIENCE_SECONDS, write_timeout=_PATIENCE_SECONDS)
+        # No gap locks, so that runs on different series never wait for each other.
+        return engine.execution_options(isolation_level="READ COMMITTED")
+    if address.engine not in ("postgres", "postgresql"):
+        raise UsageError(f'a history store is sqlite, mysql or postgresql, not "{address.scheme}".')
+    driver = next((name for name in ("psycopg", "psycopg2") if find_spec(name)), None)
+    if not driver:
+        raise UsageError("a PostgreSQL history store needs a driver. Install dq-core with its `postgresql` extra.")
+    url = sa.URL.create(
+        f"postgresql+{driver}", address.user, address.password, address.host, address.port, address.path
+    )
+    options = {name: value for name, value in address.options.items() if name not in ("cursor", "sqlalchemy_scheme")}
+    return sa.create_engine(
+        url, poolclass=sa.NullPool, connect_args={"connect_timeout": 10, **options}, hide_parameters=True
+    )
+
+
+def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]], *, replace: bool = True) -> None:
+    """Inserts rows. One whose key is taken replaces the old row, or is dropped."""
+    if not rows:
+        return
+    keys = [column.name for column in table.primary_key]
+    # In one order everywhere, so that two writers cannot each wait for the other. The last row of a key wins.
+    ordered = [row for _, row in sorted({tuple(row[key] for key in keys): row for row in rows}.items())]
+    others = [name for name in rows[0] if name not in keys] if replace else []
+    name = connection.dialect.name
+    insert = import_module(f"sqlalchemy.dialects.{name}").insert(table)
+    if name == "mysql":
+        statement = insert.on_duplicate_key_update({column: insert.inserted[column] for column in others or keys[:1]})
+    elif replace:
+        statement = insert.on_conflict_do_update(index_elements=keys, set_={c: insert.excluded[c] for c in others})
+    else:
+        statement = insert.on_conflict_do_nothing()
+    connection.execute(statement, ordered)

@@ -1,0 +1,98 @@
+"""The store's tables. They change only by a migration, which a test compares with them."""
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import LONGBLOB
+
+REVISION = "0001"
+VERSION_TABLE = "dq_alembic_version"
+
+metadata = sa.MetaData()
+
+_KEY = sa.String(32)
+_STATUS = sa.String(8)
+# Compressed JSON.
+_PACKED = sa.LargeBinary().with_variant(LONGBLOB(), "mysql", "mariadb")
+
+
+def _table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
+    return sa.Table(name, metadata, *parts, mysql_charset="utf8mb4", mysql_engine="InnoDB")
+
+
+def _second(name: str, *, primary_key: bool = False, index: bool = False) -> sa.Column[int]:
+    return sa.Column(name, sa.BigInteger, nullable=False, primary_key=primary_key, index=index, autoincrement=False)
+
+
+series = _table(
+    "dq_series",
+    sa.Column("id", _KEY, primary_key=True),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("table_name", sa.Text, nullable=False),
+    sa.Column("metric", sa.Text, nullable=False),
+    sa.Column("filter", sa.Text, nullable=False),
+    sa.Column("timezone", sa.Text, nullable=False),
+)
+
+points = _table(
+    "dq_points",
+    sa.Column("series", _KEY, primary_key=True),
+    _second("base_time", primary_key=True),
+    # NULL marks a window that was empty.
+    sa.Column("value", _PACKED),
+)
+
+runs = _table(
+    "dq_runs",
+    sa.Column("id", _KEY, primary_key=True),
+    # A digest of the four columns that name a task instance.
+    sa.Column("task_key", _KEY, nullable=False, index=True),
+    sa.Column("dag_id", sa.String(250)),
+    sa.Column("run_id", sa.String(250)),
+    sa.Column("task_id", sa.String(250)),
+    sa.Column("map_index", sa.Integer, nullable=False),
+    sa.Column("try_number", sa.Integer, nullable=False),
+    _second("base_time"),
+    _second("finished_at", index=True),
+    sa.Column("status", _STATUS, nullable=False),
+    sa.Column("result", _PACKED, nullable=False),
+)
+
+offending_rows = _table(
+    "dq_offending_rows",
+    sa.Column("run", _KEY, primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True, autoincrement=False),
+    _second("expires_at", index=True),
+    sa.Column("content", _PACKED, nullable=False),
+)
+
+# A monitor is one table as one task checks it. Its row holds the run with the latest base time.
+monitors = _table(
+    "dq_monitors",
+    sa.Column("id", _KEY, primary_key=True),
+    sa.Column("dag_id", sa.String(250)),
+    sa.Column("task_id", sa.String(250)),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("table_name", sa.Text, nullable=False),
+    _second("base_time"),
+    sa.Column("run", _KEY, nullable=False),
+    sa.Column("status", _STATUS, nullable=False),
+    sa.Column("summary", sa.Text, nullable=False),
+)
+
+# The latest run of each monitor and base time.
+calendar = _table(
+    "dq_calendar",
+    sa.Column("monitor", _KEY, primary_key=True),
+    _second("base_time", primary_key=True),
+    sa.Column("run", _KEY, nullable=False, index=True),
+    sa.Column("status", _STATUS, nullable=False),
+)
+
+# The latest outcome of each check and base time, for charts. Numbers are decimal text.
+outcomes = _table(
+    "dq_outcomes",
+    sa.Column("check_key", _KEY, primary_key=True),
+    _second("base_time", primary_key=True),
+    sa.Column("run", _KEY, nullable=False, index=True),
+    sa.Column("status", _STATUS, nullable=False),
+    *(sa.Column(name, sa.Text) for name in ("value", "measured", "expected", "low", "high")),
+)

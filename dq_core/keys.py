@@ -1,0 +1,25 @@
+"""Field types for the spec's keys. Scalars arrive as text, spelt as the user typed them."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic.alias_generators import to_camel
+
+T = TypeVar("T")
+
+
+class Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel, defer_build=True)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def any_case(*spellings: str) -> BeforeValidator:
+    known = {spelling.lower(): spelling for spelling in spellings}
+    return BeforeValidator(lambda value: known.get(value.strip().lower(), value) if isinstance(value, str) else value)
+
+
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+OneOrMore = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed)]

@@ -1,0 +1,1 @@
+"""What each metric measures, and which rows offend it."""

@@ -1,0 +1,99 @@
+"""Every built-in metric. A new one is one entry here, and one row in tests/cases."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from dq_core.filters.partitions import pinned_partition
+from dq_core.metrics.freshness import freshness
+from dq_core.metrics.measures import Minus, Over, Quantity, Size
+from dq_core.metrics.relations import orphan
+from dq_core.metrics.subject import Offence, Subject
+from dq_core.metrics.units import Unit
+from dq_core.metrics.validity import invalid, missing
+from dq_core.sql import tree as t
+from dq_core.sql.tables import NUMBERS, Kind
+
+Columns = Literal["no column", "one column", "one or more columns"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    unit: Unit
+    columns: Columns
+    value: Callable[[Subject], Quantity]
+    offence: Callable[[Subject], Offence] | None = None
+    # The rule's keys that it must have, and those that it may have.
+    needs: tuple[str, ...] = ()
+    takes: tuple[str, ...] = ()
+    # What an empty slice means for it.
+    on_no_rows: Literal["no_data", "zero", "unaffected"] = "no_data"
+
+
+def _with_share(name: str, count: Metric) -> dict[str, Metric]:
+    share = replace(count, unit=Unit.SHARE, value=lambda s: Over(count.value(s), s.count()))
+    return {f"{name}_count": count, f"{name}_percent": share}
+
+
+def _offenders(
+    offence: Callable[[Subject], Offence], columns: Columns, needs: tuple[str, ...] = (), takes: tuple[str, ...] = ()
+) -> Metric:
+    return Metric(Unit.COUNT, columns, lambda s: s.count(offence(s).condition), offence, needs, takes)
+
+
+def _number(subject: Subject, *, summed: bool = False) -> t.AsNumber:
+    return t.AsNumber(subject.require(NUMBERS | {Kind.BOOLEAN}, "a number"), summed)
+
+
+def _sum(subject: Subject) -> Quantity:
+    return subject.aggregate("SUM", _number(subject, summed=True))
+
+
+def _repeated(subject: Subject) -> Offence:
+    return Offence(t.any_of(t.Not(t.IsNull(column)) for column in subject.columns), subject.columns)
+
+
+def _keys(subject: Subject) -> Quantity:
+    has_key = _repeated(subject).condition if len(subject.columns) > 1 else None
+    return subject.aggregate("DISTINCT", *subject.columns, only=has_key)
+
+
+def _duplicates(subject: Subject) -> Quantity:
+    return Minus(subject.count(_repeated(subject).condition), _keys(subject))
+
+
+def _violation(subject: Subject) -> Offence:
+    """As with a CHECK constraint, only FALSE breaks the condition; NULL does not."""
+    assert subject.options.condition
+    return Offence(t.Not(t.all_of(subject.reader.condition(subject.options.condition, subject.table))))
+
+
+def _invalid_values(subject: Subject) -> Quantity:
+    return subject.aggregate("DISTINCT", subject.column, only=invalid(subject).condition)
+
+
+def _size(subject: Subject) -> Quantity:
+    return Size(subject.rows.source, subject.table.name, pinned_partition(subject.where, subject.table))
+
+
+_VALIDITY = ("valid",), ("missing",)
+
+METRICS: dict[str, Metric] = {
+    "row_count": Metric(Unit.COUNT, "no column", Subject.count, on_no_rows="zero"),
+    "table_size": Metric(Unit.BYTES, "no column", _size, on_no_rows="unaffected"),
+    "min": Metric(Unit.NUMBER, "one column", lambda s: s.aggregate("MIN", _number(s))),
+    "max": Metric(Unit.NUMBER, "one column", lambda s: s.aggregate("MAX", _number(s))),
+    "sum": Metric(Unit.NUMBER, "one column", _sum),
+    "avg": Metric(Unit.NUMBER, "one column", lambda s: Over(_sum(s), s.aggregate("COUNT", s.column))),
+    "freshness": Metric(Unit.SECONDS, "one column", freshness, takes=("ahead", "time_format")),
+    **_with_share("missing", _offenders(missing, "one column", takes=("missing",))),
+    **_with_share("invalid", _offenders(invalid, "one column", *_VALIDITY)),
+    **_with_share("violation", _offenders(_violation, "no column", needs=("condition",))),
+    **_with_share("orphan", _offenders(orphan, "one or more columns", needs=("references",))),
+    **_with_share("distinct", Metric(Unit.COUNT, "one or more columns", _keys, _repeated)),
+    **_with_share("duplicate", Metric(Unit.COUNT, "one or more columns", _duplicates, _repeated)),
+    "invalid_distinct_count": Metric(Unit.COUNT, "one column", _invalid_values, invalid, *_VALIDITY),
+}
+
+# Other names that DataWorks specs use.
+METRIC_ALIASES = {"count_not_in": "invalid_count", "null_count": "missing_count"}

@@ -1,0 +1,152 @@
+"""Measures, which an engine computes, and the exact arithmetic over them that gives a metric's value."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import field
+from datetime import date, datetime, time
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from typing import Literal
+
+from dq_core.errors import RuleError
+from dq_core.sql import tree as t
+from dq_core.sql.catalog import Catalog
+from dq_core.sql.node import Node
+from dq_core.sql.tables import TableName
+
+# A float is only ever an infinity: a change from nothing.
+Value = int | Fraction | float
+Cells = Mapping["Measure", object]
+_MOST_EXPONENT = 400
+
+
+class Slice(Node):
+    """The rows that a run is about."""
+
+    source: Catalog
+    table: TableName
+    where: tuple[Node, ...]
+    full_scan: bool = False
+    # The parts of `where` that restrict partitions.
+    pruning: tuple[Node, ...] = field(default=(), compare=False)
+    at: datetime | None = field(default=None, compare=False)
+
+
+class Quantity(Node):
+    def evaluate(self, cells: Cells) -> Value | None:
+        """None where the value does not exist."""
+        raise NotImplementedError
+
+    def measures(self) -> list["Measure"]:
+        return [measure for child in self.children() if isinstance(child, Quantity) for measure in child.measures()]
+
+
+class Measure(Quantity):
+    def evaluate(self, cells: Cells) -> Value | None:
+        return exact(cells[self])
+
+    def measures(self) -> list["Measure"]:
+        return [self]
+
+
+class Aggregate(Measure):
+    rows: Slice
+    function: Literal["COUNT", "DISTINCT", "MIN", "MAX", "SUM"]
+    of: tuple[Node, ...] = ()
+    when: tuple[Node, ...] = ()
+
+
+class Cell(Measure):
+    """The one number that a whole query gives."""
+
+    source: Catalog
+    query: t.Query | t.Native
+    full_scan: bool = False
+
+
+class Size(Measure):
+    source: Catalog
+    table: TableName
+    partition: tuple[tuple[str, str], ...] = ()
+
+
+class Constant(Quantity):
+    value: int
+
+    def evaluate(self, cells: Cells) -> Value | None:
+        return self.value
+
+
+class Minus(Quantity):
+    left: Quantity
+    right: Quantity
+
+    def evaluate(self, cells: Cells) -> Value | None:
+        left, right = self.left.evaluate(cells), self.right.evaluate(cells)
+        return None if left is None or right is None else left - right
+
+
+class Over(Quantity):
+    part: Quantity
+    whole: Quantity
+
+    def evaluate(self, cells: Cells) -> Value | None:
+        part, whole = self.part.evaluate(cells), self.whole.evaluate(cells)
+        return None if part is None or not whole else Fraction(part) / whole
+
+
+class Relative(Quantity):
+    left: Quantity
+    right: Quantity
+
+    def evaluate(self, cells: Cells) -> Value | None:
+        left, right = self.left.evaluate(cells), self.right.evaluate(cells)
+        return None if left is None or right is None else in_units_of(left - right, right)
+
+
+class Age(Quantity):
+    """Seconds from the newest value to the base time."""
+
+    newest: Aggregate
+    base: datetime
+    # How to read the value: as so many ticks a second since 1970, by a strptime pattern, or else as ISO 8601.
+    ticks: int | None = None
+    pattern: str | None = None
+
+    def evaluate(self, cells: Cells) -> Value | None:
+        cell = cells[self.newest]
+        if cell is None:
+            return None
+        then = Fraction(exact(cell) or 0) / self.ticks if self.ticks else self._wall_clock(cell)
+        return int(self.base.timestamp()) - then
+
+    def _wall_clock(self, cell: object) -> Fraction:
+        try:
+            if not isinstance(cell, date):
+                cell = datetime.strptime(str(cell), self.pattern) if self.pattern else datetime.fromisoformat(str(cell))
+            moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+            seconds = int(moment.replace(microsecond=0, tzinfo=self.base.tzinfo).timestamp())
+        except (ValueError, OverflowError):
+            raise RuleError(f'the newest value, "{cell}", is not a real date or time.', "bad_value") from None
+        return seconds + Fraction(moment.microsecond, 10**6)
+
+
+def in_units_of(difference: Value, unit: Value) -> Value:
+    """From 0 to 0 is no change; from 0 to anything else is past every bound on that side."""
+    if unit and not isinstance(difference, float):
+        return Fraction(difference) / abs(Fraction(unit))
+    return math.copysign(math.inf, difference) if difference else 0
+
+
+def exact(cell: object) -> int | Fraction | None:
+    if cell is None or type(cell) is int:
+        return cell
+    try:
+        # A float goes through its shortest text, so that a stored 0.1 equals a typed 0.1.
+        number = cell if isinstance(cell, Decimal) else Decimal(int(cell) if isinstance(cell, bool) else str(cell))
+    except InvalidOperation:
+        raise RuleError(f"expected a number, but got a value of type {type(cell).__name__}.", "bad_value") from None
+    if not number.is_finite() or (number and abs(number.adjusted()) > _MOST_EXPONENT):
+        raise RuleError(f"the value is {number:.3}, which no threshold can judge.", "bad_value")
+    top, bottom = number.as_integer_ratio()
+    return top if bottom == 1 else Fraction(top, bottom)

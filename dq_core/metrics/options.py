@@ -1,0 +1,109 @@
+"""The keys of a rule that are part of its metric's definition."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from dq_core.errors import Mistake, excerpt, suggestion
+from dq_core.keys import Keys, OneOrMore, Words
+from dq_core.metrics.formats import FORMAT_ALIASES, FORMATS
+from dq_core.metrics.regex import portable_regex
+from dq_core.metrics.units import read_duration
+from dq_core.timevars.expressions import Unit, parse_format
+
+UNIX_TICKS = {"unix_seconds": 1, "unix_milliseconds": 1000}
+
+
+def _regex(text: str) -> str:
+    portable_regex(text)
+    return text
+
+
+def _format(text: str) -> str:
+    name = FORMAT_ALIASES.get(text.lower(), text.lower())
+    if name not in FORMATS:
+        hint = suggestion(name, FORMATS) or f" The formats are {', '.join(FORMATS)}."
+        raise Mistake(f'unknown format "{excerpt(text)}".{hint}')
+    return name
+
+
+def _duration(text: str) -> str:
+    read_duration(text)
+    return text
+
+
+def _time_format(text: str) -> str:
+    if text.lower() in UNIX_TICKS:
+        return text.lower()
+    if re.match("unix|epoch", text, re.IGNORECASE):
+        raise Mistake(f'unknown timeFormat "{excerpt(text)}". Write unix_seconds or unix_milliseconds.')
+    parsed = parse_format(text)
+    if parsed.units != tuple(reversed(Unit))[: len(parsed.units)] or re.search("%[yI]", parsed.pattern):
+        raise Mistake(f'text in the form "{text}" does not sort by time. It must run from yyyy down, with hh24.')
+    return text
+
+
+Regex = Annotated[str, AfterValidator(_regex)]
+Length = Annotated[int, Field(ge=0, le=2**31)]
+
+
+class _Criteria(Keys):
+    values: OneOrMore[str | None] | None = Field(None, description="Compared exactly: case, accents and spaces count.")
+    regex: Regex | None = Field(None, description="Matches anywhere in the value, unless anchored with ^ and $.")
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.model_fields_set:
+            raise Mistake("it is empty. Give `values` or `regex`.")
+        return self
+
+
+class Missing(_Criteria):
+    """Values that count as missing, beside NULL."""
+
+
+class Valid(_Criteria):
+    """A valid value meets every key given here."""
+
+    format: OneOrMore[Annotated[Words, AfterValidator(_format)]] | None = Field(
+        None, description="The whole value has one of these formats.", examples=list(FORMATS)
+    )
+    min: Words | None = Field(None, description="The least number or date.")
+    max: Words | None = Field(None, description="The greatest number or date.")
+    min_length: Length | None = Field(None, description="The fewest characters.")
+    max_length: Length | None = Field(None, description="The most characters.")
+
+
+class References(Keys):
+    """The table in which each value must have a match."""
+
+    table: Words
+    fields: OneOrMore[Words] | None = Field(None, description="Its columns, if their names differ from the rule's.")
+    filter: Words | None = Field(None, description="Which of its rows count. Any filter spelling.")
+
+
+class FieldPair(Keys):
+    primary: Words
+    reference: Words
+
+
+class RowDiff(Keys):
+    """How diff(rows, ...) pairs rows. A plain name stands for the same column on both sides."""
+
+    key_fields: OneOrMore[FieldPair | Words]
+    fields: OneOrMore[FieldPair | Words] | None = None
+
+
+class Options(Keys):
+    missing: Missing | None = None
+    valid: Valid | None = None
+    condition: Words | None = Field(None, description="For violation_*: the condition that every row must meet.")
+    references: References | None = None
+    ahead: Annotated[Words, AfterValidator(_duration)] | None = Field(
+        None, description="For freshness: how far past the base time a value may lie, such as 6h."
+    )
+    time_format: Annotated[Words, AfterValidator(_time_format)] | None = Field(
+        None, description="For freshness of text or numbers: yyyymmdd, unix_seconds, unix_milliseconds and the like."
+    )
+    diff: RowDiff | None = None

@@ -1,0 +1,176 @@
+r"""Rewrites a regex so that ICU (MySQL), PCRE (MariaDB), RE2 and Java (MaxCompute) all read it alike.
+
+They differ on what `\d`, `\w`, `\s`, `.` and `$` match, on set syntax and on case folding, so those are spelt out.
+What one of them lacks is refused by name.
+"""
+
+import re
+from functools import lru_cache
+
+from dq_core import limits
+from dq_core.errors import Mistake
+
+_Ranges = list[tuple[int, int]]
+
+_TOKEN = re.compile(
+    r"(?P<set>\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\])"
+    r"|(?P<repeat>(?:[*+?]|\{[0-9]+(?:,[0-9]*)?\})[?+]?)"
+    r"|(?P<open>\((?:\?P?<\w+>|\?<[=!]|\?.)?)"
+    r"|(?P<other>\\x\{[0-9a-fA-F]{1,6}\}|\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\[pP]\{\w+\}|\\.|.)",
+    re.DOTALL,
+)
+_MEMBER = re.compile(
+    r"\[:\^?\w+:\]|\\x\{[0-9a-fA-F]{1,6}\}|\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\[pP]\{\w+\}|\\.|.", re.DOTALL
+)
+_SETS = {
+    **dict.fromkeys((r"\d", "[:digit:]"), "09"),
+    **dict.fromkeys((r"\w", "[:word:]"), "09AZ__az"),
+    **dict.fromkeys((r"\s", "[:space:]"), "\t\r  "),
+    "[:alpha:]": "AZaz",
+    "[:alnum:]": "09AZaz",
+    "[:upper:]": "AZ",
+    "[:lower:]": "az",
+    "[:xdigit:]": "09AFaf",
+    "[:blank:]": "\t\t  ",
+    "[:punct:]": "!/:@[`{~",
+    r"\p{Han}": "\u3400\u4dbf\u4e00\u9fff\uf900\ufaff\U00020000\U000323af",
+}
+_CATEGORY = re.compile(r"\\[pP]\{(?:L[ulmot]?|N[dlo]?|P|S|Z|M)\}")
+_CONTROLS = {r"\t": "\t", r"\n": "\n", r"\r": "\r", r"\f": "\f"}
+_ANCHORS = {"^": "^", r"\A": "^", "$": r"\z", r"\z": r"\z", r"\Z": r"\z"}
+_GROUPS = {"(?=": "lookahead", "(?!": "lookahead", "(?<=": "lookbehind", "(?<!": "lookbehind", "(?>": "an atomic group"}
+_MOST_REPEATS = 1000
+_LAST_CHARACTER = 0x10FFFF
+
+
+@lru_cache(maxsize=1024)
+def portable_regex(regex: str) -> str:
+    if not regex:
+        raise Mistake("the regex is empty.")
+    if len(regex) > limits.REGEX_CHARACTERS:
+        raise Mistake(f"the regex is longer than the limit of {limits.REGEX_CHARACTERS:,} characters.")
+    any_case = regex.startswith("(?i)")
+    written: list[str] = []
+    depth, repeatable = 0, False
+    for match in _TOKEN.finditer(regex, 4 if any_case else 0):
+        token, kind = match.group(), match.lastgroup
+        depth += (kind == "open") - (token == ")")
+        if depth < 0:
+            raise Mistake("the regex closes a bracket that it never opened.")
+        if kind == "repeat":
+            written.append(_repeat(token, repeatable))
+        elif kind == "open":
+            written.append(_open(token))
+        elif token in (")", "|", *_ANCHORS):
+            written.append(_ANCHORS.get(token, token))
+        else:
+            written.append(_characters(token, kind == "set", any_case))
+        repeatable = kind not in ("repeat", "open") and token not in ("|", *_ANCHORS)
+    if depth:
+        raise Mistake("the regex opens a bracket that it never closes.")
+    return "".join(written) or "^"
+
+
+def _unshared(what: str) -> Mistake:
+    return Mistake(f"the regex uses {what}, which does not mean the same on MySQL, MariaDB and MaxCompute.")
+
+
+def _repeat(token: str, repeatable: bool) -> str:
+    if not repeatable:
+        raise Mistake(f'in the regex, "{token}" has nothing to repeat.')
+    if len(token) > 1 and token.endswith("+"):
+        raise _unshared(f"the possessive quantifier {token}")
+    counts = [int(number[:9]) for number in re.findall("[0-9]+", token)]
+    if counts != sorted(counts) or max(counts, default=0) > _MOST_REPEATS:
+        raise Mistake(f"in the regex, {token} must count upwards, to {_MOST_REPEATS} at most.")
+    return token
+
+
+def _open(token: str) -> str:
+    if token in _GROUPS:
+        raise _unshared(f"{_GROUPS[token]} {token}...)")
+    if token not in ("(", "(?:") and not token.endswith(">"):
+        raise _unshared(f"the flag or group {token}...) (only (?i) at the very start is shared)")
+    return "(?:"
+
+
+def _characters(token: str, is_set: bool, any_case: bool) -> str:
+    if token == ".":
+        return r"[^\n]"
+    if not is_set and token in ("[", "{", "\\"):
+        raise Mistake(f'the regex has a stray "{token}". Write \\{token} to match that character.')
+    negated = token.startswith("[^")
+    if is_set and ("&&" in token or token in _SETS):
+        raise _unshared("&& inside a set" if "&&" in token else f"{token} outside a set (write [{token}])")
+    members = _MEMBER.findall(token[1 + negated : -1]) if is_set else [token]
+    categories = "".join(member for member in members if _CATEGORY.fullmatch(member))
+    if not members or (categories and any_case):
+        raise _unshared(f"(?i) with {categories}" if members else "an empty set")
+    ranges = _ranges([member for member in members if not _CATEGORY.fullmatch(member)])
+    if any_case:
+        ranges += _other_cases(ranges)
+    spelt = "".join(_literal(low) + (f"-{_literal(high)}" if high > low else "") for low, high in ranges)
+    if not (negated or categories) and len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
+        return spelt
+    return f"[{'^' if negated else ''}{spelt}{categories}]"
+
+
+def _ranges(members: list[str]) -> _Ranges:
+    ranges: _Ranges = []
+    position = 0
+    while position < len(members):
+        found = _member(members[position])
+        if members[position + 1 : position + 2] == ["-"] and position + 2 < len(members):
+            end = _member(members[position + 2])
+            if len(found) == len(end) == 1 and found[0][0] == found[0][1] and end[0][0] == end[0][1]:
+                if end[0][0] < found[0][0]:
+                    raise Mistake(
+                        f"in the regex, the range {''.join(members[position : position + 3])} runs backwards."
+                    )
+                found = [(found[0][0], end[0][0])]
+                position += 2
+        ranges += found
+        position += 1
+    return ranges
+
+
+def _member(member: str) -> _Ranges:
+    if member in _SETS:
+        ends = list(map(ord, _SETS[member]))
+        return list(zip(ends[::2], ends[1::2], strict=True))
+    if member in (r"\D", r"\W", r"\S"):
+        inside = _member(member.lower())
+        starts, ends = [0, *(high + 1 for _, high in inside)], [*(low - 1 for low, _ in inside), _LAST_CHARACTER]
+        return list(zip(starts, ends, strict=True))
+    if member[:2] in (r"\x", r"\u") and len(member) > 2:
+        point = int(member[2:].strip("{}"), 16)
+    elif len(member) == 1 or member in _CONTROLS or (len(member) == 2 and not member[1].isalnum()):
+        point = ord(_CONTROLS.get(member, member[-1]))
+    else:
+        what = (
+            "the word boundary " if member in (r"\b", r"\B") else "the back-reference " if member[1].isdigit() else ""
+        )
+        raise _unshared(what + member)
+    if point > _LAST_CHARACTER or 0xD800 <= point <= 0xDFFF:
+        raise Mistake(f"in the regex, {member!r} is no character.")
+    return [(point, point)]
+
+
+def _other_cases(ranges: _Ranges) -> _Ranges:
+    # Latin, Greek and Cyrillic end here.
+    letters = [chr(point) for low, high in ranges for point in range(low, min(high, 0x52F) + 1)]
+    others = sorted(
+        {ord(letter.swapcase()) for letter in letters if len(letter.swapcase()) == 1} - set(map(ord, letters))
+    )
+    merged: _Ranges = []
+    for point in others:
+        merged.append((merged.pop()[0], point) if merged and merged[-1][1] == point - 1 else (point, point))
+    return merged
+
+
+def _literal(point: int) -> str:
+    character = chr(point)
+    if character in r"\.^$|?*+()[]{}-&:":
+        return f"\\{character}"
+    # ICU skips a space in a set, and a connection's character set may lack the rest.
+    return character if character.isascii() and character.isprintable() and point != 32 else f"\\x{{{point:x}}}"

@@ -1,0 +1,99 @@
+"""Metrics that read a second table: references, and rows compared by key."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dq_core.errors import RuleError
+from dq_core.filters.binding import column_of
+from dq_core.metrics.measures import Cell
+from dq_core.metrics.options import FieldPair
+from dq_core.metrics.subject import Offence, Subject
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.tables import NUMBERS, TIMES, Kind
+
+
+def orphan(subject: Subject) -> Offence:
+    """As with a foreign key, a row with a NULL in its key refers to nothing."""
+    references = subject.options.references
+    assert references
+    other = subject.reader.table(references.table)
+    names = references.fields or [column.name for column in subject.columns]
+    theirs = [column_of(other, name) for name in names]
+    known = t.select(
+        *(t.Item(column, f"key_{number}") for number, column in enumerate(theirs)),
+        source=other.name,
+        where=subject.reader.condition(references.filter, other) if references.filter else (),
+    )
+    matches = [
+        t.Compare(
+            "=", *comparable(replace(mine, table=subject.table.name.short), t.Column(f"key_{n}", its.kind, "dq_rows"))
+        )
+        for n, (mine, its) in enumerate(zip(subject.columns, theirs, strict=True))
+    ]
+    present = [t.Not(t.IsNull(column)) for column in subject.columns]
+    return Offence(t.all_of([*present, t.Not(t.Exists(t.select(t.ONE, source=known, where=matches)))]))
+
+
+def comparable(left: t.Column, right: t.Column) -> tuple[Node, Node]:
+    kinds = {left.kind, right.kind}
+    if kinds == {Kind.TEXT, Kind.INTEGER}:
+        # As numbers, MySQL would match '7x' with 7, and MaxCompute would round long ids.
+        return (left, t.AsText(right)) if left.kind == Kind.TEXT else (t.AsText(left), right)
+    if len(kinds) == 1 or Kind.UNKNOWN in kinds or kinds <= NUMBERS or kinds <= TIMES:
+        return left, right
+    raise RuleError(
+        f"{left.name} holds {left.kind.value}, and cannot be matched with {right.kind.value}.", "wrong_type"
+    )
+
+
+def differing_keys(primary: Subject, reference: Subject) -> tuple[Cell, t.Select]:
+    """The count of keys that differ, and a query for those keys.
+
+    Each side's rows count +1 or -1, so equal rows cancel. That needs no FULL JOIN, and takes NULL as equal to NULL.
+    """
+    if primary.rows.source is not reference.rows.source:
+        raise RuleError("diff(rows, ...) needs both datasets on one source. Across sources, compare metrics.")
+    assert primary.options.diff
+    keys = _pairs(primary, reference, primary.options.diff.key_fields)
+    fields = _pairs(primary, reference, primary.options.diff.fields or [])
+    # A change of case is a difference in a field, whatever the collation says.
+    values = [(t.Exact(a), t.Exact(b)) if _is_text(a) else (a, b) for _, a, b in fields]
+    values = [(a, b) for _, a, b in keys] + values
+    slots = [t.Column(f"value_{number}") for number in range(len(values))]
+    first, second = (
+        t.select(
+            *(t.Item(pair[side], slot.name) for pair, slot in zip(values, slots, strict=True)),
+            t.Item(t.Number(weight), "weight"),
+            source=subject.table.name,
+            where=subject.where,
+        )
+        for side, (subject, weight) in enumerate([(primary, "1"), (reference, "-1")])
+    )
+    weight = t.Call("SUM", (t.Column("weight"),))
+    key_slots = tuple(slots[: len(keys)])
+    unmatched = replace(
+        t.select(*key_slots, t.Item(weight, "surplus"), source=t.Union(first, second)),
+        group_by=tuple(slots),
+        having=t.Compare("<>", weight, t.ZERO),
+    )
+    verdict = t.Case(
+        (
+            t.When(t.Compare(">", t.Call("MIN", (t.Column("surplus"),)), t.ZERO), t.Text("extra in primary")),
+            t.When(t.Compare("<", t.Call("MAX", (t.Column("surplus"),)), t.ZERO), t.Text("extra in reference")),
+        ),
+        t.Text("fields differ"),
+    )
+    named = [t.Item(slot, name) for slot, (name, _, _) in zip(key_slots, keys, strict=True)]
+    listing = replace(t.select(*named, t.Item(verdict, "dq_difference"), source=unmatched), group_by=key_slots)
+    counting = t.select(t.COUNT_ALL, source=replace(t.select(*key_slots, source=unmatched), group_by=key_slots))
+    return Cell(primary.rows.source, counting, primary.rows.full_scan or reference.rows.full_scan), listing
+
+
+def _is_text(value: Node) -> bool:
+    return isinstance(value, t.AsText) or (isinstance(value, t.Column) and value.kind == Kind.TEXT)
+
+
+def _pairs(primary: Subject, reference: Subject, given: Sequence[FieldPair | str]) -> list[tuple[str, Node, Node]]:
+    names = [(pair, pair) if isinstance(pair, str) else (pair.primary, pair.reference) for pair in given]
+    return [(a, *comparable(column_of(primary.table, a), column_of(reference.table, b))) for a, b in names]

@@ -1,0 +1,70 @@
+"""What a metric is given: a table's rows under their filters, and ways to measure them."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, Protocol
+
+from dq_core.errors import RuleError
+from dq_core.metrics.measures import Aggregate, Minus, Quantity, Slice
+from dq_core.metrics.options import Options
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.tables import Kind, TableFacts
+
+
+class Reader(Protocol):
+    """Turns the SQL and names in a rule's keys into checked trees, for one source and base time."""
+
+    def table(self, name: str) -> TableFacts: ...
+
+    def condition(self, text: str, table: TableFacts) -> tuple[Node, ...]: ...
+
+
+@dataclass(frozen=True)
+class Offence:
+    """The rows that break a rule: those that meet `condition` and, given a key, share it with another such row."""
+
+    condition: Node
+    shared_key: tuple[t.Column, ...] = ()
+
+
+@dataclass(frozen=True)
+class Subject:
+    metric: str
+    table: TableFacts
+    rows: Slice
+    # The rule's filter, less the parts that belong to the slice.
+    when: tuple[Node, ...]
+    columns: tuple[t.Column, ...]
+    options: Options
+    base: datetime
+    reader: Reader
+
+    @property
+    def column(self) -> t.Column:
+        return self.columns[0]
+
+    @property
+    def where(self) -> tuple[Node, ...]:
+        return self.rows.where + self.when
+
+    def require(self, kinds: Collection[Kind], needs: str, what: str | None = None) -> t.Column:
+        if self.column.kind not in (*kinds, Kind.UNKNOWN):
+            found = self.table.column(self.column.name).type
+            raise RuleError(f"{what or self.metric} needs {needs}, but {self.column.name} is {found}.", "wrong_type")
+        return self.column
+
+    def aggregate(
+        self, function: Literal["COUNT", "DISTINCT", "MIN", "MAX", "SUM"], *of: Node, only: Node | None = None
+    ) -> Aggregate:
+        return Aggregate(self.rows, function, of, self.when + (t.conjuncts(only) if only else ()))
+
+    def count(self, condition: Node | None = None) -> Quantity:
+        match condition:
+            # COUNT(column) is cheaper than a CASE, and other rules often need it too.
+            case t.IsNull(t.Column() as column):
+                return Minus(self.count(), self.aggregate("COUNT", column))
+            case t.Not(t.IsNull(t.Column() as column)):
+                return self.aggregate("COUNT", column)
+        return self.aggregate("COUNT", only=condition)

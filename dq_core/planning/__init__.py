@@ -1,0 +1,1 @@
+"""Checks and table facts to the fewest, cheapest statements. No I/O."""

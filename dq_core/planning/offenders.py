@@ -1,0 +1,34 @@
+"""The query that lists a rule's offending rows, from the same condition and filters as its count."""
+
+from dataclasses import dataclass, replace
+
+from dq_core.metrics.subject import Offence, Subject
+from dq_core.spec.model import Check
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+
+_COPIES = "dq_copies"
+
+
+@dataclass(frozen=True)
+class Offenders:
+    query: t.Select | t.Native
+    full_scan: bool
+
+
+def excluded_columns(check: Check) -> set[str]:
+    return {name.lower() for name in (*check.dataset.exclude_columns, *check.rule.sampling.exclude_columns)}
+
+
+def offending_rows(subject: Subject, offence: Offence, check: Check) -> Offenders:
+    excluded = excluded_columns(check)
+    shown: list[Node] = [t.STAR]
+    if excluded and subject.table.columns:
+        shown = [t.Column(column.name) for column in subject.table.columns if column.name.lower() not in excluded]
+    query = t.select(*shown or [t.ONE], source=subject.table.name, where=(*subject.where, offence.condition))
+    if offence.shared_key:
+        counted = replace(query, items=(*query.items, t.Item(t.CountOver(offence.shared_key), _COPIES)))
+        query = t.select(t.STAR, source=counted, where=[t.Compare(">", t.Column(_COPIES), t.ONE)])
+        # Rows with one key stand together.
+        query = replace(query, order_by=tuple(key for key in offence.shared_key if key.name.lower() not in excluded))
+    return Offenders(replace(query, limit=check.rule.sampling.limit), subject.rows.full_scan)

@@ -1,0 +1,131 @@
+"""Renders and binds the text of one check, on one source, at one base time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import time
+
+from dq_core.errors import Mistake, Problem, RuleError, SpecError, excerpt
+from dq_core.filters import native
+from dq_core.filters.binding import bind
+from dq_core.filters.spellings import Filter, read_filter
+from dq_core.filters.variables import Scope
+from dq_core.spec.model import Check
+from dq_core.sql import tree as t
+from dq_core.sql.catalog import Catalog
+from dq_core.sql.node import Node
+from dq_core.sql.tables import Kind, TableFacts, TableName
+from dq_core.timevars import pitfalls
+from dq_core.timevars.expressions import TimeVariable, Unit
+
+
+@dataclass
+class Memory:
+    """Shared by a run's readers, since a dataset's filter serves every rule."""
+
+    rendered: dict[object, Filter] = field(default_factory=dict)
+    bound: dict[object, Filter] = field(default_factory=dict)
+
+
+class Reader:
+    def __init__(self, check: Check, source: Catalog, scope: Scope, memory: Memory) -> None:
+        self.check, self.source, self.scope, self.memory = check, source, scope, memory
+        self.times: list[TimeVariable] = []
+        self._notes: list[tuple[str, str]] = []
+        self._last_timed_text = ""
+
+    def table_name(self, text: str) -> TableName:
+        try:
+            name, times = self.scope.fill(text)
+            self._saw(text, times)
+            return TableName.parse(name)
+        except Mistake as mistake:
+            raise self._located(text, str(mistake)) from None
+
+    def table(self, name: str) -> TableFacts:
+        return self.source.describe(self.table_name(name))
+
+    def condition(self, text: str, table: TableFacts) -> tuple[Node, ...]:
+        return self.filter(text, table).parts
+
+    def filter(self, text: str, table: TableFacts) -> Filter:
+        lexicon = self.source.dialect.lexicon
+        key = (text, lexicon, self.scope.base.timestamp(), tuple(self.check.rule.parameters.items()))
+        if key not in self.memory.rendered:
+            try:
+                self.memory.rendered[key] = read_filter(text, self.scope, lexicon)
+            except Mistake as mistake:
+                raise self._located(text, f'in the filter "{excerpt(text)}": {mistake}') from None
+        rendered = self.memory.rendered[key]
+        self._saw(text, rendered.times)
+        bound_key = (key, self.source, table.name)
+        if bound_key not in self.memory.bound:
+            self.memory.bound[bound_key] = self._bound(rendered, table)
+        bound = self.memory.bound[bound_key]
+        self._notes += [(text, note) for note in bound.notes]
+        return bound
+
+    def select(self, text: str, table: TableName) -> t.Native:
+        """A user's own SELECT. `${filter}` is left as a slot."""
+        try:
+            tokens = native.render_select(text, self.source.dialect.lexicon, self.scope, table)
+        except Mistake as mistake:
+            raise self._located(text, f'in the query "{excerpt(text)}": {mistake}') from None
+        self._saw(text, [time for token in tokens for time in token.times])
+        return native.to_node(tokens, self.scope, table)
+
+    def finish(self, *, refuse_edges: bool) -> list[Problem]:
+        """Checks the time variables together, and gives the warnings."""
+        try:
+            pitfalls.refuse_ambiguous(self.times)
+            if refuse_edges:
+                pitfalls.refuse_at_edge(self.times, self.scope.base)
+        except Mistake as mistake:
+            raise self._located(self._last_timed_text, str(mistake)) from None
+        notes = [*self._notes, *((self._last_timed_text, note) for note in pitfalls.warnings(self.times))]
+        return [Problem(self.check.where(text), note) for text, note in notes]
+
+    def _bound(self, rendered: Filter, table: TableFacts) -> Filter:
+        # Together, so that one qualifier stands for the checked table throughout.
+        originals = tuple(dict.fromkeys((*rendered.parts, *rendered.moving)))
+        whole = bind(t.And(originals), table, self.source.describe)
+        assert isinstance(whole, t.And)
+        bound = dict(zip(originals, whole.parts, strict=True))
+        # What the engine cannot express is told now, before anything is submitted.
+        self.source.dialect.statement(t.select(t.ONE, source=table.name, where=whole.parts))
+        moving = tuple(bound[part] for part in rendered.moving)
+        return replace(
+            rendered,
+            parts=tuple(bound[part] for part in rendered.parts),
+            fixed=tuple(bound[part] for part in rendered.fixed),
+            moving=moving,
+            implied=tuple(_understood(rendered.implied, table, self.source)),
+            notes=(*rendered.notes, *_midnight_notes(moving, rendered.times)),
+        )
+
+    def _saw(self, text: str, times: Sequence[TimeVariable]) -> None:
+        self.times += times
+        self._last_timed_text = text if times else self._last_timed_text
+
+    def _located(self, text: str, message: str) -> SpecError:
+        return SpecError([Problem(self.check.where(text), message)])
+
+
+def _understood(parts: tuple[Node, ...], table: TableFacts, source: Catalog) -> Iterator[Node]:
+    for part in parts:
+        with suppress(RuleError):
+            yield bind(part, table, source.describe)
+
+
+def _midnight_notes(moving: tuple[Node, ...], times: tuple[TimeVariable, ...]) -> Iterator[str]:
+    if any(min(variable.format.units) < Unit.DAY for variable in times):
+        return
+    for part in moving:
+        match part:
+            case t.Compare("=" | "<=", t.Column(name, Kind.DATETIME | Kind.TIMESTAMP), t.Moment(end)) | t.Between(
+                t.Column(name, Kind.DATETIME | Kind.TIMESTAMP), _, t.Moment(end)
+            ) if end.time() == time():
+                yield (
+                    f"{name} holds times of day, so of {end.date()} this selects only 00:00:00. "
+                    f"For a whole day write {name} >= '<day>' AND {name} < '<next day>'."
+                )

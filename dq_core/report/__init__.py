@@ -1,0 +1,1 @@
+"""One Result as a table, a short summary, JSON or HTML."""

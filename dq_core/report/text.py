@@ -1,0 +1,73 @@
+"""A Result for people: the table in logs and terminals, and the summary in errors and notifications."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import groupby
+
+from rich.cells import cell_len
+
+from dq_core.result import SEVERITY_ORDER, CheckResult, OffendingRows, Result
+from dq_core.timevars.base import zone_name
+
+_WIDEST_NAME = 56
+_TALLY = {"fail": "failed", "error": "could not be evaluated", "warn": "warned", "pass": "passed"}
+
+
+def one_line(text: str) -> str:
+    """Users' text cannot start a line of its own or steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+\s*", " ", text)
+
+
+def base_time_text(base: datetime) -> str:
+    return f"{base.isoformat(' ')} ({zone_name(base)})"
+
+
+def tally(checks: Sequence[CheckResult]) -> str:
+    counts = Counter(check.status for check in checks)
+    return ", ".join(f"{counts[status]} {_TALLY[status]}" for status in reversed(SEVERITY_ORDER) if counts[status])
+
+
+def table_lines(result: Result, *, with_rows: bool = False) -> Iterator[str]:
+    """One row a check, under a heading for each table. A row starts with its status."""
+    several_times = len({check.base_time for check in result.checks}) > 1
+    for (base, _, table), members in groupby(result.checks, lambda check: (check.base_time, check.source, check.table)):
+        checks = list(members)
+        # The dataset's own filter is the shortest; a rule's adds to it.
+        shared = min((check.filter for check in checks if check.filter), key=len, default="")
+        if any(not check.filter and check.sql and check.status != "error" for check in checks):
+            shared = ""
+        yield one_line(table + (f"   {shared}" if shared else "") + (f"   at {base}" if several_times else ""))
+        width = min(max(cell_len(one_line(check.name)) for check in checks), _WIDEST_NAME)
+        for check in checks:
+            own = check.filter.removeprefix(f"({shared}) ") if check.filter not in ("", shared) else ""
+            lenient = "(severity Normal)" if not check.blocking and check.status != "pass" else ""
+            named = f"(needs {check.assertion})" if check.status != "pass" and check.name != check.assertion else ""
+            cells = (_padded(one_line(check.name), width), check.message, named, lenient, own[:200])
+            yield f"  {check.status.upper():<5}  " + one_line("   ".join(filter(None, cells)))
+            if with_rows and check.failed_rows:
+                yield from (f"         {line}" for line in _rows(check.failed_rows))
+    yield from (f"note: {one_line(note)}" for note in result.notes)
+    yield f"{result.status.upper()}: {tally(result.checks)}"
+
+
+def summary(result: Result, most: int = 5) -> str:
+    """A few lines: the verdict, then the worst checks."""
+    failing = [check for check in result.checks if check.status != "pass"]
+    failing.sort(key=lambda check: SEVERITY_ORDER.index(check.weight), reverse=True)
+    lines = [f"Data quality {result.status.upper()} at {base_time_text(result.base_time)}: {tally(result.checks)}"]
+    for check in failing[:most]:
+        when = f" at {check.base_time}" if check.base_time != result.base_time.isoformat() else ""
+        lines.append(one_line(f"{check.status.upper()} {check.table}{when}: {check.name}: {check.message}")[:600])
+    return "\n".join(lines + [f"and {len(failing) - most} more"] * (len(failing) > most))
+
+
+def _rows(sample: OffendingRows) -> Iterator[str]:
+    grid = [[one_line("NULL" if cell is None else cell)[:40] for cell in row] for row in (sample.columns, *sample.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
+    return ("  ".join(map(_padded, row, widths)).rstrip() for row in grid)
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - cell_len(text))

@@ -1,0 +1,122 @@
+"""What a run found. Its JSON is what `dq run --format json` prints, and the XCom `result`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any, Literal
+
+from dq_core.errors import RuleError
+from dq_core.timevars.base import zone_name
+
+Status = Literal["pass", "warn", "fail", "error"]
+FailOn = Literal["fail", "warn", "never"]
+
+# Bad data outranks an error: a retry cannot heal it.
+SEVERITY_ORDER: tuple[Status, ...] = ("pass", "warn", "error", "fail")
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    return max(statuses, key=SEVERITY_ORDER.index, default="pass")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The task instance that made a run. A run from the command line or from Python has none of it."""
+
+    dag_id: str | None = None
+    run_id: str | None = None
+    task_id: str | None = None
+    map_index: int = -1
+    try_number: int = 1
+
+
+@dataclass(frozen=True)
+class OffendingRows:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | None]]
+    # Excluded columns that the query gave, in lower case.
+    left_out: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    table: str
+    status: Status
+    # Whether this rule can fail the task: false for `severity: Normal`.
+    blocking: bool
+    # A decimal string; percentages are ratios.
+    value: str | None
+    reason: str | None
+    message: str
+    sql: str | None = None
+    assertion: str = ""
+    identity: str | None = None
+    metric: str = ""
+    columns: Sequence[str] = ()
+    unit: str = "number"
+    source: str = ""
+    base_time: str = ""
+    filter: str = ""
+    # Where the rule is typed, as file:line.
+    location: str = ""
+    failed_rows_sql: str | None = None
+    # By kind of rule: thresholds, baselines, band, groups, sides, schema changes.
+    details: Mapping[str, Any] = field(default_factory=dict)
+    # The same for this rule and table from run to run.
+    key: str = ""
+    # Never part of the JSON, which reaches logs and XCom.
+    failed_rows: OffendingRows | None = field(default=None, repr=False)
+
+    @property
+    def weight(self) -> Status:
+        """What this check adds to the run's status."""
+        return self.status if self.blocking or self.status == "pass" else "warn"
+
+    def to_json(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "failed_rows"}
+        return values | {"columns": list(self.columns)}
+
+
+@dataclass(frozen=True)
+class Result:
+    base_time: datetime
+    checks: Sequence[CheckResult]
+    spec: str = ""
+    notes: Sequence[str] = ()
+    # Every statement that was sent.
+    statements: Sequence[str] = ()
+
+    @property
+    def status(self) -> Status:
+        return worst(check.weight for check in self.checks)
+
+    def blockers(self, fail_on: FailOn = "fail") -> list[CheckResult]:
+        blocking = {"fail": ("fail", "error"), "warn": ("fail", "error", "warn"), "never": ()}[fail_on]
+        return [check for check in self.checks if check.blocking and check.status in blocking]
+
+    def may_heal(self, fail_on: FailOn = "fail") -> bool:
+        """Whether trying again could clear everything that blocks."""
+        return all(check.reason in RuleError.RETRYABLE for check in self.blockers(fail_on))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            "base_time": self.base_time.isoformat(),
+            "timezone": zone_name(self.base_time),
+            "spec": self.spec,
+            "checks": [check.to_json() for check in self.checks],
+            "notes": list(self.notes),
+            "statements": list(self.statements),
+        }
+
+    @classmethod
+    def merged(cls, results: Sequence["Result"]) -> "Result":
+        """Several base times' results as one, under the latest."""
+        return cls(
+            results[-1].base_time,
+            [check for result in results for check in result.checks],
+            results[-1].spec,
+            list(dict.fromkeys(note for result in results for note in result.notes)),
+            list(dict.fromkeys(sql for result in results for sql in result.statements)),
+        )

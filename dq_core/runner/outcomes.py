@@ -1,0 +1,113 @@
+"""From verdicts to the checks of a Result, with their evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+from dq_core.engines.base import Statement
+from dq_core.errors import RuleError, or_error
+from dq_core.history.series import Series, digest
+from dq_core.judging.numbers import decimal_text
+from dq_core.judging.verdicts import Verdict
+from dq_core.metrics.measures import Cell
+from dq_core.metrics.units import Unit
+from dq_core.planning.gauges import Gauge
+from dq_core.planning.offenders import excluded_columns
+from dq_core.planning.scans import Scan, plan
+from dq_core.result import CheckResult, OffendingRows
+from dq_core.runner.cells import sample
+from dq_core.runner.measuring import statement_for
+from dq_core.runner.rounds import Request, Rounds
+from dq_core.spec.model import Check
+
+# Past this, a check carries only its own part of a shared statement. The whole is in the result's `statements`.
+_LONGEST_SHARED_SQL = 6000
+
+
+@dataclass
+class Outcome:
+    """A check at one base time, as the run fills it in."""
+
+    check: Check
+    base: datetime
+    series: Series
+    gauge: Gauge | None
+    verdict: Verdict
+    sql: Sequence[str] = ()
+    rows: OffendingRows | None = None
+
+    def remark(self, text: str) -> None:
+        self.verdict = replace(self.verdict, message=f"{self.verdict.message}; {text}")
+
+    def offenders(self) -> Statement | None:
+        gauge, verdict = self.gauge, self.verdict
+        if not (gauge and gauge.offenders) or verdict.status not in ("warn", "fail") or verdict.reason:
+            return None
+        sql = or_error(gauge.source.dialect.statement, gauge.offenders.query)
+        limit = self.check.rule.sampling.limit
+        return None if isinstance(sql, RuleError) else Statement(sql, gauge.offenders.full_scan, limit)
+
+    def result(self) -> CheckResult:
+        rule, gauge, verdict = self.check.rule, self.gauge, self.verdict
+        offenders = self.offenders()
+        details = dict(verdict.details)
+        if bounds := [decimal_text(bound) for threshold in rule.thresholds for _, bound in threshold.bounds]:
+            details["bounds"] = bounds
+        if "measured" in details:
+            details["measured_unit"] = rule.measured_unit.value
+        return CheckResult(
+            name=rule.name,
+            table=str(gauge.table) if gauge else self.check.table,
+            status=verdict.status,
+            blocking=rule.blocking,
+            value=decimal_text(verdict.value),
+            reason=verdict.reason,
+            message=verdict.message,
+            sql=";\n".join(self._shown_sql()) or None,
+            assertion=rule.assertion,
+            identity=rule.identity,
+            metric=rule.metric,
+            columns=rule.terms[0].columns,
+            unit=(Unit.COUNT if rule.group_by else rule.unit).value,
+            source=self.series.source,
+            base_time=self.base.isoformat(),
+            filter=gauge.filter_text if gauge else "",
+            location=str(rule.place.location),
+            failed_rows_sql=offenders.sql if offenders else None,
+            details=details,
+            key=digest([self.series.id, rule.identity or rule.assertion]),
+            failed_rows=self.rows,
+        )
+
+    def _shown_sql(self) -> Sequence[str]:
+        if not self.gauge or sum(map(len, self.sql)) <= _LONGEST_SHARED_SQL:
+            return self.sql
+        own: list[Scan | Cell] = plan([self.gauge])
+        return [each.sql for each in (or_error(statement_for, work) for work in own) if isinstance(each, Statement)]
+
+
+def collect_rows(outcomes: Sequence[Outcome], rounds: Rounds) -> None:
+    """A failure here leaves the verdict as it is."""
+    asked: list[tuple[Outcome, Request[OffendingRows]]] = []
+    for outcome in outcomes:
+        statement = outcome.offenders() if outcome.check.rule.sampling.collect else None
+        if statement and outcome.gauge:
+            excluded = excluded_columns(outcome.check)
+            asked.append((outcome, Request(outcome.gauge.source, statement, partial(sample, excluded=excluded))))
+    answers = rounds.run([request for _, request in asked])
+    for (outcome, _), rows in zip(asked, answers, strict=True):
+        if isinstance(rows, RuleError):
+            outcome.remark(f"its offending rows could not be read: {rows}")
+        elif unknown := _unknown_exclusions(outcome, rows):
+            # A misspelt name would let the column that it meant through.
+            outcome.remark(f"no rows were kept, as excludeColumns names no such column: {', '.join(unknown)}")
+        else:
+            outcome.rows = rows
+
+
+def _unknown_exclusions(outcome: Outcome, rows: OffendingRows) -> list[str]:
+    assert outcome.gauge
+    table = or_error(outcome.gauge.source.describe, outcome.gauge.table)
+    excluded = excluded_columns(outcome.check) - set(rows.left_out)
+    return sorted(name for name in excluded if isinstance(table, RuleError) or not table.has(name))

@@ -1,0 +1,80 @@
+"""What can be told without running anything: a spec's mistakes, and the statements that it would send."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from dq_core.engines.base import Session, Statement
+from dq_core.errors import Problem, Problems, RuleError, or_error
+from dq_core.planning.gauges import Gauge, Gauges
+from dq_core.planning.reader import Memory
+from dq_core.planning.scans import plan
+from dq_core.runner.measuring import statement_for
+from dq_core.spec.model import SourceName, Spec
+from dq_core.sql.catalog import Catalog, NoSchema
+from dq_core.sql.dialect import Dialect
+
+
+@dataclass(frozen=True)
+class Built:
+    gauges: list[Gauge]
+    # Of rules that could not be evaluated.
+    errors: list[Problem]
+    warnings: list[Problem]
+
+
+@dataclass(frozen=True)
+class Planned:
+    sql: str
+    source: str | None
+    # What the engine expects to bill for.
+    bytes: int | None = None
+    error: str | None = None
+
+
+def build_all(spec: Spec, bases: Sequence[datetime], builder: Gauges) -> Built:
+    """Raises SpecError with every mistake at once."""
+    problems = Problems()
+    gauges, errors = [], []
+    for base in bases:
+        for check in spec.checks:
+            with problems.at(check.rule.place.location):
+                gauge = or_error(builder.build, check, base)
+                if isinstance(gauge, Gauge):
+                    gauges.append(gauge)
+                else:
+                    errors.append(Problem(check.rule.place.location, str(gauge)))
+    problems.raise_any()
+    warnings = [*spec.warnings, *(note for gauge in gauges for note in gauge.notes)]
+    return Built(gauges, list(dict.fromkeys(errors)), list(dict.fromkeys(warnings)))
+
+
+def unconnected(dialects: Mapping[SourceName, Dialect]) -> dict[SourceName, Catalog]:
+    by_name = {name.name: NoSchema(dialect) for name, dialect in dialects.items()}
+    return {name: by_name[name.name] for name in dialects}
+
+
+def rehearse(
+    spec: Spec,
+    bases: Sequence[datetime],
+    dialects: Mapping[SourceName, Dialect],
+    variables: Mapping[str, str],
+    memory: Memory,
+) -> list[Problem]:
+    """Renders every filter before any connection is made, and gives the warnings."""
+    builder = Gauges(unconnected(dialects).__getitem__, variables, tuned=False, memory=memory)
+    return build_all(spec, bases, builder).warnings
+
+
+def planned(gauges: Sequence[Gauge]) -> list[Planned]:
+    found = []
+    for work in plan(gauges):
+        statement = or_error(statement_for, work)
+        session = work.source if isinstance(work.source, Session) else None
+        estimate = session.estimate([statement])[0] if session and isinstance(statement, Statement) else None
+        error = next((str(each) for each in (statement, estimate) if isinstance(each, RuleError)), None)
+        sql = statement.sql if isinstance(statement, Statement) else ""
+        found.append(
+            Planned(sql, session.identity if session else None, estimate if isinstance(estimate, int) else None, error)
+        )
+    return found

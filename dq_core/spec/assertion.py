@@ -1,0 +1,141 @@
+"""The assertion grammar: `[change ... for | anomaly detection for] metric[(arguments)] [threshold]`."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, cast
+
+from dq_core import limits
+from dq_core.errors import Mistake, excerpt
+from dq_core.sql.scanner import first_look_alike, foreign_sign
+from dq_core.sql.tables import unquote_name
+
+Step = Literal["hour", "day", "month"]
+
+_NAME = r"(?:`(?:[^`]|``)+`|\w+)"
+_DOTTED = rf"{_NAME}(?:\.{_NAME})?"
+_NAMES = rf"{_NAME}(?: ?, ?{_NAME})*"
+_ARGUMENTS = re.compile(
+    rf" ?(?P<columns>{_DOTTED}(?: ?, ?{_DOTTED})*?|\*)??"
+    rf"(?: ?,? ?\bgroup_by ?= ?(?:\[ ?(?P<listed>{_NAMES}) ?\]|(?P<groups>{_NAMES})))? ?",
+    re.IGNORECASE,
+)
+_TERM = rf"({_DOTTED})(?: ?\(((?:`[^`]*`|[^()`])*)\))?"
+_COMPARISON = re.compile(rf"(diff|diff_percent) ?\( ?{_TERM} ?, ?{_TERM} ?\)", re.IGNORECASE)
+_SPAN = r"([0-9]{1,4}) ?(hour|day|week|month)s?"
+_CHANGE = re.compile(r"change (?:(.+?) )??(percent )?for ", re.IGNORECASE)
+_ANOMALY = re.compile(r"anomaly detection for ", re.IGNORECASE)
+_BASELINES = (
+    '"1 day ago", "7 days ago and 1 month ago", "avg last 7 days", "var last 1 month", "previous cycle" '
+    'or "first of month"'
+)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A metric as typed. `dataset` is the prefix of a reference dataset, on the metric or on its columns."""
+
+    name: str
+    columns: tuple[str, ...] = ()
+    group_by: tuple[str, ...] = ()
+    dataset: str | None = None
+
+
+@dataclass(frozen=True)
+class Baseline:
+    kind: Literal["ago", "avg", "var", "previous cycle", "first of month"]
+    count: int = 1
+    step: Step = "day"
+
+    def __str__(self) -> str:
+        span = f"{self.count} {self.step}{'s' if self.count > 1 else ''}"
+        return {"ago": f"{span} ago", "avg": f"avg last {span}", "var": f"var last {span}"}.get(self.kind, self.kind)
+
+
+@dataclass(frozen=True)
+class Change:
+    baselines: tuple[Baseline, ...]
+    percent: bool
+
+
+@dataclass(frozen=True)
+class Anomaly:
+    pass
+
+
+@dataclass(frozen=True)
+class Assertion:
+    over_time: Change | Anomaly | None
+    calls: tuple[Call, ...]
+    comparison: Literal["diff", "diff_percent"] | None
+    threshold: str
+
+
+def tidy(text: str) -> str:
+    """An assertion or clause with single spaces, or a Mistake that names a look-alike sign."""
+    if len(text) > limits.ASSERTION_CHARACTERS:
+        raise Mistake(f"it is longer than the limit of {limits.ASSERTION_CHARACTERS:,} characters.")
+    text = re.sub(r"(`[^`]*`)|\s+", lambda match: match[1] or " ", text.strip())
+    if sign := first_look_alike(re.sub("`[^`]*`", "", text)):
+        raise Mistake(foreign_sign(sign))
+    return text
+
+
+def parse_assertion(text: str) -> Assertion:
+    over_time, rest = _over_time(text)
+    if match := _COMPARISON.match(rest):
+        calls = _call(match[2], match[3]), _call(match[4], match[5])
+        comparison = cast(Literal["diff", "diff_percent"], match[1].lower())
+        return Assertion(over_time, calls, comparison, rest[match.end() :].strip())
+    match = re.match(_TERM, rest)
+    if not match or rest[match.end() :].lstrip().startswith("("):
+        raise Mistake(
+            f'cannot read "{excerpt(rest)}". Expected a metric and a threshold, like "missing_count(id) = 0".'
+        )
+    return Assertion(over_time, (_call(match[1], match[2]),), None, rest[match.end() :].strip())
+
+
+def _over_time(text: str) -> tuple[Change | Anomaly | None, str]:
+    if match := _ANOMALY.match(text):
+        return Anomaly(), text[match.end() :]
+    if match := _CHANGE.match(text):
+        baselines = re.split(" and ", (match[1] or "previous cycle").lower())
+        return Change(tuple(dict.fromkeys(map(_baseline, baselines))), bool(match[2])), text[match.end() :]
+    if match := re.match(r"anomaly (?:detection )?(\w+)", text, re.IGNORECASE):
+        raise Mistake(f'expected "anomaly detection for <metric>", but found "{excerpt(match[1])}".')
+    if re.match(r"change (?!between|not )\w", text, re.IGNORECASE):
+        raise Mistake('expected "change <baseline> [percent] for <metric>", but found no "for".')
+    return None, text
+
+
+def _baseline(text: str) -> Baseline:
+    if text == "previous cycle":
+        return Baseline("previous cycle")
+    if re.fullmatch(r"(?:first|1st)(?: day)? of(?: the)? month", text):
+        return Baseline("first of month")
+    match = re.fullmatch(rf"(?:(avg|average|var) last )?{_SPAN}( ago)?", text)
+    if not match or bool(match[1]) == bool(match[4]) or not int(match[2]):
+        raise Mistake(f'unknown baseline "{excerpt(text)}". Expected one like {_BASELINES}.')
+    count, step = (int(match[2]) * 7, "day") if match[3] == "week" else (int(match[2]), match[3])
+    if count > {"hour": 24 * 31, "day": 366 * 5, "month": 60}[step]:
+        raise Mistake(f'"{text}" is too far back: the limit is 5 years, or 31 days when counted in hours.')
+    return Baseline("ago" if match[4] else "var" if match[1] == "var" else "avg", count, cast(Step, step))
+
+
+def _call(name: str, arguments: str | None) -> Call:
+    match = _ARGUMENTS.fullmatch(arguments or "")
+    if not match:
+        raise Mistake(
+            f'cannot read "{excerpt(arguments or "")}" as the columns of {name}. '
+            "Separate them with commas, and put backticks around a name with spaces or signs."
+        )
+    (prefix, metric), *columns = (_split(dotted) for dotted in [name, *re.findall(_DOTTED, match["columns"] or "")])
+    datasets = {qualifier or prefix for qualifier, _ in columns} | ({prefix} if prefix or not columns else set())
+    if len(datasets) > 1:
+        raise Mistake(f"the columns of {metric} must all belong to one dataset.")
+    groups = map(unquote_name, re.findall(_NAME, match["listed"] or match["groups"] or ""))
+    return Call(metric, tuple(column for _, column in columns), tuple(groups), datasets.pop())
+
+
+def _split(dotted: str) -> tuple[str | None, str]:
+    *prefix, name = map(unquote_name, re.findall(_NAME, dotted))
+    return (prefix[0] if prefix else None), name

@@ -1,0 +1,216 @@
+"""Reads YAML or JSON into plain data that keeps each value's spelling and line."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+
+from dq_core import limits
+from dq_core.errors import Location, Problem, Problems, SpecError, excerpt
+from dq_core.spec.yaml_errors import explain
+
+Keys = tuple[str | int, ...]
+
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]|\r(?!\n)")
+_SQL_KEYS = ("filter", "query", "condition", "failedRowsQuery")
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`")
+_CORE_TAG = "tag:yaml.org,2002:"
+
+
+@dataclass
+class Document:
+    name: str
+    data: Any = None
+    lines: dict[Keys, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A value in a document."""
+
+    document: Document = field(compare=False, repr=False)
+    keys: Keys = ()
+
+    def __truediv__(self, key: str | int) -> "Place":
+        return Place(self.document, (*self.keys, key))
+
+    @property
+    def value(self) -> Any:
+        value = self.document.data
+        for key in self.keys:
+            value = value[key]
+        return value
+
+    @property
+    def location(self) -> Location:
+        lines = self.document.lines
+        if not lines:
+            path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys)
+            return Location(self.document.name + path)
+        nearest = next(self.keys[:end] for end in range(len(self.keys), -1, -1) if self.keys[:end] in lines)
+        return Location(self.document.name, lines[nearest])
+
+    def items(self) -> list["Place"]:
+        """The members of a list, or the value itself where one stands without a list."""
+        value = self.value
+        return [self / index for index in range(len(value))] if isinstance(value, list) else [self]
+
+    def holding(self, text: str) -> "Place | None":
+        return next(
+            (place for place in self.walk() if isinstance(place.value, str) and place.value.strip() == text), None
+        )
+
+    def walk(self) -> Iterator["Place"]:
+        yield self
+        value = self.value
+        for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+            yield from (self / key).walk()
+
+
+def read_file(path: Path, name: str) -> Place:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.SPEC_BYTES + 1)
+    except OSError as error:
+        _refuse(Location(name), f"cannot read the file: {error.strerror}.")
+    return read_bytes(content, name)
+
+
+def read_bytes(content: bytes, name: str) -> Place:
+    if len(content) > limits.SPEC_BYTES:
+        _refuse(Location(name), f"the file is larger than the limit of {limits.SPEC_BYTES:,} bytes.")
+    try:
+        _refuse_deep(content, name)
+        roots = [root for root in yaml.compose_all(content, _Loader) if root.tag != f"{_CORE_TAG}null"]
+    except yaml.YAMLError as error:
+        line, message = explain(error, content)
+        _refuse(Location(name, line), message)
+    if not roots:
+        _refuse(Location(name, 1), "the file is empty. A spec needs `datasets` and `rules`.")
+    if len(roots) > 1:
+        _refuse(Location(name, roots[1].start_mark.line + 1), "a second YAML document. Give each spec its own file.")
+    builder = _Builder(Document(name))
+    return builder.finish(builder.from_node(roots[0], (), roots[0].start_mark.line + 1))
+
+
+def read_data(data: object, name: str) -> Place:
+    """A spec given as Python values. They become text, as a file's would be."""
+    builder = _Builder(Document(name))
+    return builder.finish(builder.from_python(data, ()))
+
+
+def _refuse(where: Location, message: str) -> NoReturn:
+    raise SpecError([Problem(where, message)]) from None
+
+
+def _refuse_deep(content: bytes, name: str) -> None:
+    """Before composing, which recurses in C."""
+    depth = 0
+    for event in yaml.parse(content, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        assert event.start_mark
+        if depth > limits.SPEC_DEPTH:
+            _refuse(
+                Location(name, event.start_mark.line + 1), f"it nests deeper than the limit of {limits.SPEC_DEPTH}."
+            )
+        tag = getattr(event, "tag", None)
+        if tag and not tag.startswith(_CORE_TAG):
+            message = f'YAML reads the leading "{excerpt(tag)}" as a tag and drops it. Quote the value, or write NOT.'
+            _refuse(Location(name, event.start_mark.line + 1), message)
+
+
+class _Builder:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.problems = Problems()
+        self.values = self.characters = 0
+
+    def finish(self, data: object) -> Place:
+        self.problems.raise_any()
+        self.document.data = data
+        return Place(self.document)
+
+    def from_python(self, value: object, keys: Keys) -> object:
+        self._count(keys, len(keys))
+        if isinstance(value, Mapping):
+            return {str(key): self.from_python(item, (*keys, str(key))) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.from_python(item, (*keys, index)) for index, item in enumerate(value)]
+        return (
+            None if value is None else self._text(str(value).lower() if isinstance(value, bool) else str(value), keys)
+        )
+
+    def from_node(self, node: yaml.Node, keys: Keys, line: int) -> object:
+        self.document.lines[keys] = line
+        self._count(keys, len(keys))
+        if isinstance(node, yaml.SequenceNode):
+            return [self.from_node(item, (*keys, n), item.start_mark.line + 1) for n, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            pairs = self._pairs(node, keys, len(keys)).items()
+            return {name: self.from_node(value, (*keys, name), key.start_mark.line + 1) for name, (key, value) in pairs}
+        assert isinstance(node, yaml.ScalarNode)
+        if node.tag == f"{_CORE_TAG}null":
+            return None
+        if node.style == ">" and not node.value:
+            self._add(keys, f'YAML reads a leading ">" as the start of a block, so `{keys[-1] if keys else ">"}` is '
+                      'empty. Quote the value, or write "when > 5".')  # fmt: skip
+        self._refuse_stretched_comment(node, keys)
+        return self._text(node.value, keys)
+
+    def _pairs(self, node: yaml.Node, keys: Keys, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+        """A mapping's entries, with those that `<<` merges in."""
+        self._count(keys, depth, len(node.value))
+        if not isinstance(node, yaml.MappingNode):
+            _refuse(Place(self.document, keys).location, "`<<` merges only mappings.")
+        merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            where = Location(self.document.name, key.start_mark.line + 1)
+            if not isinstance(key, yaml.ScalarNode):
+                self.problems.add(where, "a key must be plain text. A value that starts with { or [ needs quotes.")
+            elif key.tag == f"{_CORE_TAG}merge":
+                for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    merged = self._pairs(source, keys, depth + 1) | merged
+            elif key.value in own:
+                first = own[key.value][0].start_mark.line + 1
+                self.problems.add(where, f'the key "{excerpt(key.value)}" is repeated; it is also on line {first}.')
+            else:
+                own[key.value] = key, value
+        return merged | own
+
+    def _refuse_stretched_comment(self, node: yaml.ScalarNode, keys: Keys) -> None:
+        lines = node.end_mark.line - node.start_mark.line + 1
+        if node.style == ">":
+            lines -= 1 + (node.end_mark.column == 0)
+        folded = node.style != "|" and lines > node.value.strip().count("\n") + 1
+        if folded and keys and keys[-1] in _SQL_KEYS and re.search("--|#", _QUOTED.sub("", node.value)):
+            message = "YAML folds these lines into one, so the SQL comment would swallow what follows it."
+            self._add(keys, f"{message} Write `{keys[-1]}: |` to keep the line breaks.")
+
+    def _text(self, text: str, keys: Keys) -> str:
+        self.characters += len(text)
+        self._count(keys, 0, 0)
+        if control := _CONTROL.search(text):
+            self._add(keys, f"the value holds the control character {control.group()!r}. Inside double quotes a "
+                      "backslash starts an escape: use single quotes.")  # fmt: skip
+        return text
+
+    def _count(self, keys: Keys, depth: int, values: int = 1) -> None:
+        self.values += values
+        if depth > limits.SPEC_DEPTH:
+            message = f"it nests deeper than the limit of {limits.SPEC_DEPTH}, or an alias holds itself."
+        elif self.values > limits.SPEC_VALUES or self.characters > limits.SPEC_CHARACTERS:
+            message = (
+                f"with its aliases written out, the spec passes the limit of {limits.SPEC_VALUES:,} keys and values, "
+                f"or {limits.SPEC_CHARACTERS:,} characters."
+            )
+        else:
+            return
+        _refuse(Place(self.document, keys).location, message)
+
+    def _add(self, keys: Keys, message: str) -> None:
+        self.problems.add(Place(self.document, keys).location, message)

@@ -1,0 +1,81 @@
+"""The spec's keys. These models check a document's shape, and the JSON Schema is generated from them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from dq_core import limits
+from dq_core.keys import Keys, OneOrMore, Words, any_case
+from dq_core.metrics.options import Options
+
+OnEmpty = Annotated[Literal["fail", "warn", "pass"], any_case("fail", "warn", "pass")]
+Label = Annotated[Words, Field(max_length=255)]
+
+_ON_EMPTY = "The status when there is no data to judge. The default is fail."
+_EXCLUDE = "Sensitive columns, which offending rows leave out."
+
+
+class DataSourceKeys(Keys):
+    name: Words = Field(description="The Airflow connection is <name>_<envtype> if there is one, else <name>.")
+    env_type: Annotated[Literal["Dev", "Prod"], any_case("Dev", "Prod")] | None = None
+
+
+class DatasetKeys(Keys):
+    type: Annotated[Literal["Table"], any_case("Table")] = "Table"
+    tables: OneOrMore[Words] | None = Field(None, description="Each table gets every rule.")
+    indices: OneOrMore[Words] | None = Field(None, description="Another spelling of `tables`.")
+    filter: Words | None = Field(
+        None, description="The rows of one run: a SQL-92 condition, `query: ...`, or a partition path."
+    )
+    data_source: DataSourceKeys | None = None
+    name: Words | None = Field(None, description="What diff(...) calls this dataset.")
+    primary: bool = Field(False, description="Only a primary dataset gets checks; the others are its references.")
+    on_empty: OnEmpty = Field("fail", description=_ON_EMPTY)
+    allow_full_scan: bool = Field(False, description="On MaxCompute, allows reading every partition.")
+    exclude_columns: OneOrMore[Words] | None = Field(None, description=_EXCLUDE)
+
+
+class CustomMetricKeys(Keys):
+    query: Words = Field(description="One SELECT that gives one number. May use ${table} and ${filter}.")
+
+
+class RuleKeys(Options):
+    """A rule. A custom metric adds a key of its own name, holding `query`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    assertion: Words | None = Field(None, description="The passing condition.", examples=["row_count > 0"])
+    rule: Words | None = Field(None, description="Another spelling of `assertion`.")
+    template_id: Words | None = Field(None, description="A SYSTEM: template, or the id of one of your own.")
+    fields: OneOrMore[Words] | None = Field(None, description="The columns of a template, or of `group by`.")
+    template_parameters: dict[str, OneOrMore[Words]] | None = None
+    rules: OneOrMore[Any] | None = Field(None, description="Under `group by`: the rules that each group must meet.")
+    passing: OneOrMore[Words] | None = Field(None, alias="pass", examples=["when = 0"])
+    warn: OneOrMore[Words] | None = Field(None, examples=["when > 5%"])
+    fail: OneOrMore[Words] | None = Field(None, examples=["when not between -10% and 10%"])
+    name: Label | None = None
+    description: str | None = None
+    identity: Label | None = Field(None, description="Your own id for the rule, repeated in its results.")
+    severity: Annotated[Literal["High", "Normal"], any_case("High", "Normal")] = Field(
+        "High", description="A Normal rule is reported, but never fails the task."
+    )
+    enabled: bool = True
+    filter: Words | None = Field(None, description="Narrows the dataset's rows for this rule.")
+    on_empty: OnEmpty | None = Field(None, description=_ON_EMPTY)
+    collect_failed_rows: bool = Field(False, description="Read offending rows when the rule does not pass.")
+    failed_rows_query: Words | None = Field(None, description="One SELECT that lists the offending rows.")
+    failed_rows_limit: int = Field(100, ge=1, le=limits.OFFENDING_ROWS)
+    exclude_columns: OneOrMore[Words] | None = Field(None, description=_EXCLUDE)
+
+
+class ComputeResourceKeys(Keys):
+    id: Words
+
+
+class ScanKeys(Keys):
+    """A data-quality spec: which rows to check, and the rules that they must meet."""
+
+    datasets: OneOrMore[Any]
+    rules: OneOrMore[Any]
+    compute_resource: ComputeResourceKeys | None = None
+    templates: OneOrMore[Words] | None = Field(None, description="Template files or folders, from the spec's folder.")

@@ -1,0 +1,126 @@
+"""A file or a dict to a Spec."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dq_core import limits
+from dq_core.errors import Mistake, Problem, Problems, SpecError, excerpt, located
+from dq_core.metrics.catalog import METRICS
+from dq_core.metrics.units import Unit
+from dq_core.spec.document import Place, read_data, read_file
+from dq_core.spec.keys import DatasetKeys, ScanKeys
+from dq_core.spec.model import Check, Dataset, Rule, SourceName, Spec
+from dq_core.spec.rules import Context, read_rules
+from dq_core.spec.shape import read_keys
+from dq_core.spec.templates import Templates, is_template, template_body
+from dq_core.sql.tables import unquote_name
+
+SpecInput = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Spec
+
+
+def load_spec(spec: SpecInput, folder: Path | None = None) -> Spec:
+    """`folder` is where a relative path starts, and where a dict's templates are."""
+    if isinstance(spec, Spec):
+        return spec
+    if isinstance(spec, str | os.PathLike):
+        path = (folder or Path()) / spec
+        return read_spec(read_file(path, os.fspath(spec)), path.parent)
+    return read_spec(read_data(spec, "spec"), folder or Path())
+
+
+def read_spec(root: Place, folder: Path) -> Spec:
+    if is_template(root):
+        raise SpecError([Problem(root.location, "this is a rule or a template, not a spec: it has no `datasets`.")])
+    problems = Problems()
+    checks: list[Check] = []
+    for scan in root.items():
+        with problems.at(scan.location):
+            checks.extend(_scan(scan, folder))
+        if len(checks) > limits.CHECKS:
+            problems.add(scan.location, f"rules times tables passes the limit of {limits.CHECKS:,} checks.")
+            break
+    problems.raise_any()
+    if not checks:
+        raise SpecError([Problem(root.location, "the spec has no enabled rule, so it would check nothing.")])
+    rules = dict.fromkeys(check.rule for check in checks)
+    return Spec(root.document.name, tuple(checks), tuple(warning for rule in rules for warning in _warnings(rule)))
+
+
+def check_templates(root: Place, folder: Path) -> None:
+    """Finds the mistakes in a template file that do not depend on the rule that uses it."""
+    problems = Problems()
+    for place in root.items():
+        with problems.at(place.location):
+            if not is_template(place):
+                raise Mistake("a template needs an `id` and an `assertion`.")
+            if "${" not in str(place.value["assertion"]):
+                list(read_rules(place, Context((), Templates(folder), needs_threshold=False), template_body(place)))
+    problems.raise_any()
+
+
+def _scan(place: Place, folder: Path) -> list[Check]:
+    if not isinstance(place.value, dict) or "assertion" in place.value:
+        raise Mistake("a spec needs the keys `datasets` and `rules`.")
+    # As in Compose files, x- keys are the user's own, for anchors.
+    keys = read_keys(ScanKeys, place, {key: value for key, value in place.value.items() if not key.startswith("x-")})
+    if len(keys.rules) > limits.RULES:
+        raise Mistake(f"it has {len(keys.rules):,} rules, and the limit is {limits.RULES:,}.")
+    problems = Problems()
+    datasets: list[Dataset] = []
+    for entry in (place / "datasets").items():
+        with problems.at(entry.location):
+            datasets.append(_dataset(entry, keys, datasets))
+    broken_datasets = bool(problems.found)
+    context = Context(datasets, Templates(folder, keys.templates or ()))
+    rules: list[Rule] = []
+    for entry in (place / "rules").items():
+        with problems.at(entry.location):
+            rules.extend(read_rules(entry, context))
+    if broken_datasets:
+        problems.found = [problem for problem in problems.found if "no dataset has the name" not in problem.message]
+    problems.raise_any()
+    checked = [dataset for dataset in datasets if dataset.primary] or datasets
+    if len(rules) * sum(len(dataset.tables) for dataset in checked) > limits.CHECKS:
+        raise Mistake(f"rules times tables passes the limit of {limits.CHECKS:,} checks.")
+    return [Check(rule, dataset, table) for dataset in checked for table in dataset.tables for rule in rules]
+
+
+def _dataset(place: Place, scan: ScanKeys, earlier: Sequence[Dataset]) -> Dataset:
+    keys = read_keys(DatasetKeys, place)
+    if bool(keys.tables) == bool(keys.indices):
+        raise Mistake("a dataset needs `tables` (or its other spelling, `indices`), once.")
+    with located((place / "name").location):
+        if keys.name and keys.name.lower() in (other.name.lower() for other in earlier if other.name):
+            raise Mistake(f'a second dataset has the name "{excerpt(keys.name)}".')
+    if keys.primary and any(other.primary for other in earlier):
+        raise Mistake("a second dataset is `primary`. Only one may be.")
+    source = keys.data_source
+    return Dataset(
+        place=place,
+        source=SourceName(
+            source.name if source else None,
+            source.env_type if source else None,
+            scan.compute_resource.id if scan.compute_resource else None,
+        ),
+        tables=tuple(dict.fromkeys(keys.tables or keys.indices or ())),
+        filter=keys.filter,
+        name=keys.name,
+        primary=keys.primary,
+        on_empty=keys.on_empty,
+        allow_full_scan=keys.allow_full_scan,
+        exclude_columns=tuple(map(unquote_name, keys.exclude_columns or ())),
+    )
+
+
+def _warnings(rule: Rule) -> Iterator[Problem]:
+    first = rule.terms[0]
+    metric = None if first.query or rule.comparison else METRICS.get(first.metric)
+    has_rows = rule.sampling.query or first.metric == "rows" or (metric and metric.offence)
+    if rule.sampling.collect and not has_rows:
+        message = f"{first.metric} has no offending rows of its own. Add `failedRowsQuery` to collect some."
+        yield Problem(rule.place.location, message)
+    bare_one = any(bound == 1 and "%" not in each.text for each in rule.thresholds for _, bound in each.bounds)
+    if bare_one and rule.unit in (Unit.SHARE, Unit.RATIO):
+        yield Problem(rule.place.location, "a bare 1 is the ratio 1, which is 100%. For one per cent, write 1%.")

@@ -1,0 +1,131 @@
+"""A spec once it is read and checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dq_core.errors import Location, Problem
+from dq_core.metrics.options import Options
+from dq_core.metrics.units import Unit
+from dq_core.spec.assertion import Anomaly, Change
+from dq_core.spec.document import Place
+from dq_core.spec.thresholds import Thresholds
+
+OnEmpty = Literal["fail", "warn", "pass"]
+SCHEMA_CHANGES = ("column add", "column delete", "column type change", "column index change")
+
+
+@dataclass(frozen=True)
+class SourceName:
+    """How a dataset names its source."""
+
+    name: str | None = None
+    environment: str | None = None
+    compute_resource: str | None = None
+
+    @property
+    def candidates(self) -> list[str]:
+        """The names to look for, best first."""
+        name = self.name or "default"
+        return [f"{name}_{self.environment.lower()}", name] if self.environment else [name]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    place: Place
+    source: SourceName
+    tables: tuple[str, ...]
+    filter: str | None
+    name: str | None
+    primary: bool
+    on_empty: OnEmpty
+    allow_full_scan: bool
+    exclude_columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Term:
+    """One metric on one dataset: built in, custom SQL if it has a query, or `rows` or `schema`."""
+
+    metric: str
+    columns: tuple[str, ...] = ()
+    query: str | None = None
+    # None for the dataset that is being checked.
+    dataset: Dataset | None = None
+
+    def __str__(self) -> str:
+        call = f"{self.metric}({', '.join(self.columns)})" if self.columns else self.metric
+        return f"{self.dataset.name}.{call}" if self.dataset else call
+
+
+@dataclass(frozen=True)
+class SchemaChange:
+    warn: frozenset[str]
+    fail: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    collect: bool = False
+    query: str | None = None
+    limit: int = 100
+    exclude_columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    place: Place
+    name: str
+    # The assertion with its clauses, on one line.
+    assertion: str
+    identity: str | None
+    blocking: bool
+    filters: tuple[str, ...]
+    on_empty: OnEmpty | None
+    sampling: Sampling
+    terms: tuple[Term, ...]
+    comparison: Literal["diff", "diff_percent"] | None = None
+    options: Options = field(default_factory=Options.model_construct)
+    group_by: tuple[str, ...] = ()
+    over_time: Change | Anomaly | SchemaChange | None = None
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    # Of the measured value, and of the value that thresholds judge. A change in percent sets them apart.
+    measured_unit: Unit = Unit.COUNT
+    unit: Unit = Unit.COUNT
+    parameters: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def metric(self) -> str:
+        """What is measured, in words."""
+        terms = ", ".join(map(str, self.terms))
+        measured = f"{self.comparison}({terms})" if self.comparison else terms
+        return f"{measured} by {', '.join(self.group_by)}" if self.group_by else measured
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """One rule on one table."""
+
+    rule: Rule
+    dataset: Dataset
+    table: str
+
+    @property
+    def datasets(self) -> list[Dataset]:
+        return [term.dataset or self.dataset for term in self.rule.terms]
+
+    def where(self, text: str) -> Location:
+        """Where a piece of this check's text was typed."""
+        places = (place.holding(text) for place in (self.rule.place, *(dataset.place for dataset in self.datasets)))
+        return next(filter(None, places), self.rule.place).location
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    checks: tuple[Check, ...]
+    warnings: tuple[Problem, ...] = ()
+
+    @property
+    def sources(self) -> list[SourceName]:
+        return list(dict.fromkeys(dataset.source for check in self.checks for dataset in check.datasets))

@@ -1,0 +1,110 @@
+"""Checks a value against its keys' model, and words each mismatch with its line."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar, cast, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from dq_core.errors import Problem, SpecError, excerpt, suggestion
+from dq_core.keys import Keys
+from dq_core.spec.document import Place
+from dq_core.sql.scanner import first_look_alike, foreign_sign
+
+K = TypeVar("K", bound=Keys)
+
+_EXPECTED = {
+    "string_type": "one piece of text",
+    "model_type": "keys under it",
+    "dict_type": "keys under it",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+}
+
+
+def read_keys(model: type[K], place: Place, data: object = None) -> K:
+    """`data` stands in for the place's own value, where that has been merged with a template."""
+    data = place.value if data is None else data
+    problems = [] if place.value is None else list(_valueless(place))
+    try:
+        keys = model.model_validate(data)
+    except ValidationError as error:
+        details = error.errors(include_url=False)
+        misspelt = any(detail["type"] == "extra_forbidden" for detail in details)
+        known = {problem.where for problem in problems}
+        # A missing key beside an unknown one is the same mistake.
+        found = (_problem(model, place, data, d) for d in details if not (misspelt and d["type"] == "missing"))
+        problems += [problem for problem in found if problem.where not in known]
+    if problems:
+        raise SpecError(problems)
+    return keys
+
+
+def key_names(model: type[Keys]) -> list[str]:
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def unknown_key(key: str, known: list[str]) -> str:
+    if sign := first_look_alike(key):
+        return foreign_sign(sign)
+    hint = suggestion(key, known) or f" The keys here are {', '.join(known)}."
+    if key.endswith((")", "'")):
+        hint = " Inside { }, a comma ends a value: put the value in quotes."
+    return f'unknown key "{excerpt(key)}".{hint}'
+
+
+def _valueless(place: Place) -> Iterator[Problem]:
+    if isinstance(place.value, dict):
+        for key, value in place.value.items():
+            if value is None and not key.endswith((")", "'")):
+                yield Problem((place / key).location, f'the key "{excerpt(key)}" has no value. Give one, or remove it.')
+            elif isinstance(value, dict) and key not in ("datasets", "rules"):
+                yield from _valueless(place / key)
+
+
+def _problem(model: type[Keys], place: Place, data: Any, detail: ErrorDetails) -> Problem:
+    path: list[str] = []
+    # Pydantic's path also holds the names of union members, and the index of a list that was not typed.
+    for step in detail["loc"]:
+        if (isinstance(data, dict) and step in data) or (isinstance(data, list) and isinstance(step, int)):
+            place, data = place / step, cast(Any, data)[step]
+            path += [step] if isinstance(step, str) else []
+    name = f"`{'.'.join(path)}`" if path else "this entry"
+    kind, context = detail["type"], detail.get("ctx", {})
+    if kind == "extra_forbidden":
+        message = unknown_key(path[-1], key_names(_model_at(model, path[:-1])))
+    elif kind == "missing":
+        message = f"{name if path else 'it'} needs the key `{detail['loc'][-1]}`."
+    elif kind == "value_error":
+        message = f"{name}: {context['error']}"
+    elif kind in ("string_too_short", "too_short"):
+        message = f"{name} is blank. Give a value, or remove the key."
+    elif kind in _EXPECTED or kind == "literal_error":
+        message = f"{name} must be {_EXPECTED.get(kind) or context['expected']}, not {_described(data)}."
+        message = message.replace("must be keys", "must have keys")
+        if isinstance(data, str) and (sign := first_look_alike(data)):
+            message += f" It {foreign_sign(sign).replace('found', 'has', 1)}"
+        if isinstance(data, dict) and path[-1:] == ["filter"]:
+            message += ' Put all of it in quotes: filter: "query: ...".'
+    else:
+        message = f"{name}: {detail['msg'][0].lower()}{detail['msg'][1:]}."
+    return Problem(place.location, message)
+
+
+def _described(value: object) -> str:
+    if isinstance(value, str):
+        return f'"{excerpt(value, 40)}"'
+    return "empty" if value is None else "a list" if isinstance(value, list) else "a mapping"
+
+
+def _model_at(model: type[Keys], path: list[str]) -> type[Keys]:
+    for key in path:
+        waiting = [field.annotation for field in model.model_fields.values() if field.alias == key]
+        while waiting:
+            annotation = waiting.pop()
+            if isinstance(annotation, type) and issubclass(annotation, Keys):
+                model = annotation
+            waiting.extend(get_args(annotation))
+    return model

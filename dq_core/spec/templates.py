@@ -1,0 +1,101 @@
+"""Finds a rule's template, and writes the rule out in full."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dq_core.errors import Mistake, Problem, SpecError, excerpt, suggestion
+from dq_core.spec.document import Place, read_file
+from dq_core.spec.keys import RuleKeys
+from dq_core.spec.system_templates import SYSTEM_TEMPLATES
+from dq_core.sql.tables import unquote_name
+
+SPEC_SUFFIXES = (".yaml", ".yml", ".json")
+_CATALOGUE_KEYS = ("id", "identity", "catalog")
+_FIELDS = re.compile(r"\$\{ *fields? *\}")
+_SYSTEM = {name.lower(): template for name, template in SYSTEM_TEMPLATES.items()}
+
+
+def is_template(place: Place) -> bool:
+    first = (place.items() or [place])[0].value
+    return isinstance(first, dict) and "assertion" in first and ("id" in first or not isinstance(place.value, list))
+
+
+def template_body(place: Place) -> dict[str, Any]:
+    return {key: value for key, value in place.value.items() if key not in _CATALOGUE_KEYS}
+
+
+class Templates:
+    """The SYSTEM templates, the files that a spec names, and those in a `templates` folder beside it."""
+
+    def __init__(self, folder: Path, named: Sequence[str] = ()) -> None:
+        default = [folder / "templates"] if (folder / "templates").is_dir() else []
+        self._paths = [folder / name for name in named] or default
+
+    @cached_property
+    def _own(self) -> dict[str, dict[str, Any]]:
+        found: dict[str, dict[str, Any]] = {}
+        for path in self._paths:
+            files = (
+                sorted(file for file in path.rglob("*") if file.suffix in SPEC_SUFFIXES) if path.is_dir() else [path]
+            )
+            for place in (item for file in files for item in read_file(file, str(file)).items()):
+                name = is_template(place) and (place.value.get("id") or place.value.get("identity"))
+                if not isinstance(name, str):
+                    raise SpecError([Problem(place.location, "a template needs an `id` and an `assertion`.")])
+                if name in found:
+                    raise SpecError([Problem(place.location, f'a second template has the id "{excerpt(name)}".')])
+                found[name] = template_body(place)
+        return found
+
+    def find(self, name: str) -> dict[str, Any]:
+        if name.lower() in _SYSTEM:
+            return _SYSTEM[name.lower()]
+        if name.lower() == "system:user_defined_sql":
+            raise Mistake("write custom SQL as an assertion on a name of your own, with that name's `query` beside it.")
+        if name.upper().startswith("SYSTEM:"):
+            raise Mistake(f'unknown template "{excerpt(name, 90)}".{suggestion(name, SYSTEM_TEMPLATES, cutoff=0)}')
+        if name not in self._own:
+            hint = suggestion(name, [*self._own, *SYSTEM_TEMPLATES]) or " Put its file in `templates`, beside the spec."
+            raise Mistake(f'unknown template "{excerpt(name, 90)}".{hint}')
+        return self._own[name]
+
+    def expand(self, keys: RuleKeys, rule: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
+        """The rule's keys laid over its template's, and the columns that the template groups by."""
+        assert keys.template_id
+        template = dict(self.find(keys.template_id))
+        parameters = keys.template_parameters or {}
+        fields = [unquote_name(name) for name in keys.fields or parameters.get("fields", [])]
+        grouped = template.pop("groupBy", None) is True
+        if (grouped or bool(_FIELDS.search(str(template)))) != bool(fields) and "fields" not in template:
+            needs = "takes no `fields`" if fields else "names no field. Add `fields: [column]`"
+            raise Mistake(f"the rule with the template {keys.template_id} {needs}.")
+
+        def parameter(match: re.Match[str]) -> str:
+            if match[1] in ("field", "fields"):
+                return ", ".join(
+                    name if re.fullmatch(r"\w+", name) else f"`{name.replace('`', '``')}`" for name in fields
+                )
+            if match[1] not in parameters:
+                raise Mistake(f"the template {keys.template_id} needs `templateParameters.{match[1]}`.")
+            return ", ".join(parameters[match[1]])
+
+        template["assertion"] = re.sub(r"\$\{ *(\w+) *\}", parameter, str(template["assertion"]))
+        own = {key: value for key, value in rule.items() if key not in ("templateId", "fields")}
+        if "filter" in template and "filter" in own:
+            raise Mistake(f"the template {keys.template_id} has its own `filter`, which the rule's would replace.")
+        return _with_fields(template, fields) | own, tuple(fields) if grouped else ()
+
+
+def _with_fields(value: Any, fields: list[str]) -> Any:
+    """Column names go into a template's SQL as they are, so they must be plain names."""
+    if isinstance(value, dict):
+        return {key: _with_fields(item, fields) for key, item in value.items()}
+    if not (isinstance(value, str) and _FIELDS.search(value)):
+        return value
+    for name in fields:
+        if not re.fullmatch(r"[^\W\d]\w*", name):
+            raise Mistake(f'"{excerpt(name)}" cannot go into a template\'s SQL: it is not a plain name.')
+    return _FIELDS.sub(", ".join(fields), value)

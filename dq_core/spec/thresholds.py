@@ -1,0 +1,99 @@
+"""Thresholds: `> 0`, `not between -10% and 10%`, `< 2h`."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from dq_core.errors import Mistake, excerpt
+from dq_core.metrics.measures import Value
+from dq_core.metrics.units import BYTES_IN, DURATION, Unit, read_duration
+from dq_core.sql.scanner import NUMBER
+
+_COMPARE: dict[str, Callable[[Any, Any], bool]] = {
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+    "=": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<>": operator.ne,
+}
+_AMOUNT = rf"[+-]? ?(?:{DURATION}|{NUMBER}(?: ?(?:%|[kmgt]?b\b))?)"
+_COMPARISON = re.compile(rf"(>=|<=|==|!=|<>|>|<|=) ?({_AMOUNT})", re.IGNORECASE)
+_BETWEEN = re.compile(rf"(not )?between ?([(\[]?) ?({_AMOUNT}) ?and ?({_AMOUNT}) ?([)\]]?)", re.IGNORECASE)
+_NOUNS = {
+    Unit.COUNT: "a count",
+    Unit.SHARE: "a share",
+    Unit.RATIO: "a percentage",
+    Unit.NUMBER: "a plain number",
+    Unit.SECONDS: "a duration",
+    Unit.BYTES: "a size",
+}
+
+
+@dataclass(frozen=True)
+class Threshold:
+    text: str
+    # All must hold or, if negated, not all.
+    bounds: tuple[tuple[str, int | Fraction], ...]
+    negated: bool = False
+
+    def holds(self, value: Value) -> bool:
+        return all(_COMPARE[sign](value, bound) for sign, bound in self.bounds) != self.negated
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    # The assertion's own, which must hold; and the clauses, of which one is enough.
+    inline: Threshold | None = None
+    passing: tuple[Threshold, ...] = ()
+    warn: tuple[Threshold, ...] = ()
+    fail: tuple[Threshold, ...] = ()
+
+    def __iter__(self) -> Iterator[Threshold]:
+        return iter(filter(None, (self.inline, *self.passing, *self.warn, *self.fail)))
+
+
+def parse_threshold(text: str, unit: Unit) -> Threshold:
+    if comparison := _COMPARISON.fullmatch(text):
+        return Threshold(text, ((comparison[1], _amount(comparison[2], unit)),))
+    between = _BETWEEN.fullmatch(text)
+    if not between:
+        hint = " Write numbers without commas." if re.search(r"\d,\d", text) else ""
+        raise Mistake(
+            f'cannot read the threshold "{excerpt(text)}". Expected one like "> 0" or "between 1 and 5".{hint}'
+        )
+    negated, opening, low_text, high_text, closing = between.groups()
+    low, high = _amount(low_text, unit), _amount(high_text, unit)
+    if low > high:
+        raise Mistake(f'in "{text}", the lower end must come first.')
+    return Threshold(
+        text, ((">" if opening == "(" else ">=", low), ("<" if closing == ")" else "<=", high)), bool(negated)
+    )
+
+
+def _amount(text: str, unit: Unit) -> int | Fraction:
+    text = text.strip()
+    spelling = text.lstrip("+- ").lower()
+    number, suffix = re.fullmatch(rf"({NUMBER}) ?(.*)", spelling).groups()  # type: ignore[union-attr]
+    if suffix == "%":
+        amount, fits = Fraction(number) / 100, unit in (Unit.SHARE, Unit.RATIO, Unit.NUMBER)
+    elif suffix in BYTES_IN:
+        amount, fits = Fraction(number) * BYTES_IN[suffix], unit == Unit.BYTES
+    elif suffix:
+        amount, fits = Fraction(read_duration(spelling)), unit == Unit.SECONDS
+    else:
+        amount, fits = Fraction(number), True
+    if not fits:
+        hint = " For a percentage, use a *_percent metric, diff_percent or `change ... percent`." * (suffix == "%")
+        raise Mistake(f'this rule gives {_NOUNS[unit]}, so it cannot be compared with "{text}".{hint}')
+    if not suffix and amount > 1 and unit in (Unit.SHARE, Unit.RATIO):
+        ratio = Decimal(number)
+        raise Mistake(f"a bare {text} is a ratio, and means {ratio * 100}%. Write {text}% or {ratio / 100}.")
+    amount = -amount if text.startswith("-") else amount
+    return amount.numerator if amount.denominator == 1 else amount

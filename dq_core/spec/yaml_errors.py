@@ -1,0 +1,55 @@
+"""Says why a file is not YAML in its author's terms. The line itself is never quoted: it may hold a secret."""
+
+import re
+
+import yaml
+
+from dq_core.sql.scanner import first_look_alike, foreign_sign
+
+# What the faulty line looks like, and the cause. The first that fits is told.
+_CAUSES = (
+    (r"^ *\t|[:-]\t", "it has a tab, where YAML allows only spaces."),
+    (r"^[ -]*\w+: +(query|partition) *: ", 'a filter with a colon in it needs quotes: filter: "query: ...".'),
+    (r"^[ -]*(\w+: +)?[>|]\S*[^-+\s]|^[ -]*(\w+: +)?> +\S", 'YAML reads a leading ">" as a block. Write "when > 5".'),
+    (r"^[ -]*(\w+: +)?(`|@|%|\{\{|\*\W)", "a value that starts with this sign needs quotes around all of it."),
+    (r"^[ -]*\w+:[^\s/]", "a key needs a space after its colon."),
+    (
+        r"^[ -]*\w+: +('[^']*'|\"[^\"]*\") *[^\s#,]",
+        "the value starts with a quote, so it must end with it. Quote all of it.",
+    ),
+)
+_PROBLEMS = {
+    "unknown escape": "inside double quotes a backslash starts an escape. Use single quotes, or double the backslash.",
+    "mapping values are not allowed": (
+        "a key stands where YAML expects none. Check its indentation; a rule with further keys starts with "
+        "`assertion:`, and a value with `: ` in it needs quotes."
+    ),
+}
+
+
+def explain(error: yaml.YAMLError, content: bytes) -> tuple[int, str]:
+    if isinstance(error, yaml.reader.ReaderError):
+        line = content.count(b"\n", 0, error.position) + 1
+        if "control" in error.reason or "special" in error.reason:
+            return line, "the file holds a control character, or is not UTF-8. Save it as plain UTF-8 text."
+        return line, "the file is not UTF-8. Save it as UTF-8."
+    assert isinstance(error, yaml.MarkedYAMLError)
+    numbers = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
+    lines = content.decode("utf-8", "replace").split("\n")
+    problem = error.problem or "unreadable text"
+    # A scanner's fault starts at its context, as with a quote that is never closed.
+    suspects = [*reversed(numbers)] if isinstance(error, yaml.scanner.ScannerError) else numbers[:1]
+    for number in (*suspects, numbers[0] - 1):
+        if 0 <= number < len(lines) and (cause := _cause(lines[number])):
+            return number + 1, cause
+    known = next((cause for words, cause in _PROBLEMS.items() if words in problem), None)
+    context = f" {error.context} that starts on line {numbers[-1] + 1}" if error.context else ""
+    return min(
+        numbers[0] + 1, len(lines)
+    ), known or f"not valid YAML: {problem}{context}. Check indentation and quotes."
+
+
+def _cause(line: str) -> str | None:
+    if sign := first_look_alike(re.sub(r"'[^']*'|\"[^\"]*\"|#.*|(?<=name: ).*", "", line)):
+        return foreign_sign(sign)
+    return next((cause for pattern, cause in _CAUSES if re.search(pattern, line[:1000])), None)

@@ -1,0 +1,25 @@
+"""What planning may ask of a source."""
+
+from typing import Protocol
+
+from dq_core.sql.dialect import Dialect
+from dq_core.sql.tables import TableFacts, TableName
+
+
+class Catalog(Protocol):
+    @property
+    def dialect(self) -> Dialect: ...
+
+    def describe(self, table: TableName) -> TableFacts:
+        """Raises RuleError where the table cannot be read."""
+        ...
+
+
+class NoSchema:
+    """A source that is not connected: it takes every name on trust."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+
+    def describe(self, table: TableName) -> TableFacts:
+        return TableFacts(table)

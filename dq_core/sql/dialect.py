@@ -1,0 +1,202 @@
+"""Writes the tree as SQL. An engine's dialect overrides what differs and nothing else."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.scanner import STANDARD, Lexicon
+from dq_core.sql.tables import Kind, TableName
+
+# Engines disagree on precedence (MaxCompute reads `a + b IS NULL` as `a + (b IS NULL)`), so these get brackets.
+_COMPOUND = (t.Condition, t.Arithmetic, t.Negative)
+
+
+class Dialect:
+    title: ClassVar[str]
+    lexicon: ClassVar[Lexicon] = STANDARD
+    name_quote: ClassVar[str] = "`"
+    text_type: ClassVar[str]
+    # Whether a condition with a subquery may stand inside an aggregate, or must be in WHERE.
+    subqueries_anywhere: ClassVar[bool] = True
+    # Whether a result may arrive cut short with no sign of it, so that a long one must carry its own row count.
+    truncates_silently: ClassVar[bool] = False
+    # Whether each statement is a queued, billed job, so that one wide statement beats several narrow ones.
+    bills_by_job: ClassVar[bool] = False
+    # What table_size gives.
+    size_meaning: ClassVar[str]
+    most_aggregates: ClassVar[int] = 2000
+
+    def statement(self, query: Node) -> str:
+        return self.native_text(query) if isinstance(query, t.Native) else self.write(query)
+
+    def write(self, node: Node) -> str:
+        sql: str = getattr(self, f"{type(node).__name__.lower()}_sql")(node)
+        return sql
+
+    def operand(self, node: Node) -> str:
+        bracket = isinstance(node, _COMPOUND) and not isinstance(node, t.Native)
+        return f"({self.write(node)})" if bracket else self.write(node)
+
+    def listed(self, nodes: Iterable[Node]) -> str:
+        return ", ".join(map(self.write, nodes))
+
+    def quote(self, name: str) -> str:
+        return self.name_quote + name.replace(self.name_quote, self.name_quote * 2) + self.name_quote
+
+    def string(self, text: str) -> str:
+        return "'" + self.lexicon.escape(text, "'") + "'"
+
+    def tablename_sql(self, node: TableName) -> str:
+        return ".".join(map(self.quote, node.parts))
+
+    def column_sql(self, node: t.Column) -> str:
+        return f"{self.quote(node.table)}.{self.quote(node.name)}" if node.table else self.quote(node.name)
+
+    def text_sql(self, node: t.Text) -> str:
+        return self.string(node.value)
+
+    def number_sql(self, node: t.Number) -> str:
+        return node.spelling
+
+    def moment_sql(self, node: t.Moment) -> str:
+        return f"DATE '{node.value.date()}'" if node.kind == Kind.DATE else f"TIMESTAMP '{node.value}'"
+
+    def word_sql(self, node: t.Word) -> str:
+        return node.text
+
+    def phrase_sql(self, node: t.Phrase) -> str:
+        return " ".join(map(self.operand, node.parts))
+
+    def call_sql(self, node: t.Call) -> str:
+        return f"{node.name}({self.listed(node.arguments)})"
+
+    def arithmetic_sql(self, node: t.Arithmetic) -> str:
+        right = node.right
+        if node.operator in "/%" and not (isinstance(right, t.Number) and float(right.spelling)):
+            # One engine would raise on a zero, one give infinity and one NULL.
+            right = t.Call("NULLIF", (right, t.ZERO))
+        return f"{self.operand(node.left)} {node.operator} {self.operand(right)}"
+
+    def negative_sql(self, node: t.Negative) -> str:
+        return f"-({self.write(node.value)})"
+
+    def concat_sql(self, node: t.Concat) -> str:
+        return f"CONCAT({self.listed(node.parts)})"
+
+    def case_sql(self, node: t.Case) -> str:
+        branches = " ".join(f"WHEN {self.write(b.condition)} THEN {self.write(b.result)}" for b in node.branches)
+        default = f" ELSE {self.write(node.default)}" if node.default else ""
+        return f"CASE {branches}{default} END"
+
+    def astext_sql(self, node: t.AsText) -> str:
+        return f"CAST({self.write(node.value)} AS {self.text_type})"
+
+    def asnumber_sql(self, node: t.AsNumber) -> str:
+        column = self.write(node.value)
+        if node.value.kind == Kind.BOOLEAN:
+            return f"CASE WHEN {column} THEN 1 WHEN NOT {column} THEN 0 END"
+        return f"CAST({column} AS DOUBLE)" if node.value.kind == Kind.FLOAT else column
+
+    def exact_sql(self, node: t.Exact) -> str:
+        return self.operand(node.value)
+
+    def epoch_sql(self, node: t.Epoch) -> str:
+        return f"UNIX_TIMESTAMP({self.write(node.value)})"
+
+    def length_sql(self, node: t.Length) -> str:
+        return f"LENGTH({self.write(node.value)})"
+
+    def countdistinct_sql(self, node: t.CountDistinct) -> str:
+        first, *rest = self.key(node.columns) if len(node.columns) > 1 else node.columns
+        return f"COUNT(DISTINCT {self.listed([t.only_when(node.when, first), *rest])})"
+
+    def key(self, columns: tuple[t.Column, ...]) -> tuple[Node, ...]:
+        """Values that are never NULL, and are equal for two rows just when GROUP BY would join them."""
+        raise NotImplementedError
+
+    def countover_sql(self, node: t.CountOver) -> str:
+        return f"COUNT(*) OVER ({'PARTITION BY ' if node.columns else ''}{self.listed(node.columns)})"
+
+    def compare_sql(self, node: t.Compare) -> str:
+        return f"{self.operand(node.left)} {node.operator} {self.operand(node.right)}"
+
+    def between_sql(self, node: t.Between) -> str:
+        return f"{self.operand(node.value)} BETWEEN {self.operand(node.low)} AND {self.operand(node.high)}"
+
+    def inlist_sql(self, node: t.InList) -> str:
+        return f"{self.operand(node.value)} IN ({self.listed(node.options)})"
+
+    def like_sql(self, node: t.Like) -> str:
+        escape = f" ESCAPE {self.string(node.escape)}" if node.escape else ""
+        return f"{self.operand(node.value)} LIKE {self.operand(node.pattern)}{escape}"
+
+    def matches_sql(self, node: t.Matches) -> str:
+        return f"{self.operand(node.value)} RLIKE {self.string(node.regex)}"
+
+    def isnull_sql(self, node: t.IsNull) -> str:
+        return f"{self.operand(node.value)} IS NULL"
+
+    def not_sql(self, node: t.Not) -> str:
+        match node.condition:
+            case t.IsNull(value):
+                return f"{self.operand(value)} IS NOT NULL"
+            case t.InList(value, options):
+                return f"{self.operand(value)} NOT IN ({self.listed(options)})"
+            case t.InQuery(value, query):
+                return f"{self.operand(value)} NOT IN ({self.write(query)})"
+            case t.Exists():
+                return f"NOT {self.write(node.condition)}"
+        return f"NOT {self.operand(node.condition)}"
+
+    def and_sql(self, node: t.And) -> str:
+        return " AND ".join(map(self._member, node.parts))
+
+    def or_sql(self, node: t.Or) -> str:
+        return " OR ".join(map(self._member, node.parts))
+
+    def _member(self, node: Node) -> str:
+        return self.operand(node) if isinstance(node, t.And | t.Or) else self.write(node)
+
+    def native_sql(self, node: t.Native) -> str:
+        text = self.native_text(node)
+        last_line = text.rpartition("\n")[2]
+        # A trailing comment would swallow the bracket.
+        return f"({text}\n)" if "--" in last_line or "#" in last_line else f"({text})"
+
+    def native_text(self, node: t.Native) -> str:
+        return "".join(part if isinstance(part, str) else self.operand(part) for part in node.parts)
+
+    def scalar_sql(self, node: t.Scalar) -> str:
+        return f"({self.write(node.query)})"
+
+    def exists_sql(self, node: t.Exists) -> str:
+        return f"EXISTS ({self.write(node.query)})"
+
+    def inquery_sql(self, node: t.InQuery) -> str:
+        return f"{self.operand(node.value)} IN ({self.write(node.query)})"
+
+    def item_sql(self, node: t.Item) -> str:
+        return self.write(node.value) + (f" AS {self.quote(node.alias)}" if node.alias else "")
+
+    def source_sql(self, node: t.Source) -> str:
+        table = self.write(node.table) if isinstance(node.table, TableName) else f"({self.write(node.table)})"
+        alias = f" {self.quote(node.alias)}" if node.alias else ""
+        return table + alias + (f" ON {self.write(node.on)}" if node.on else "")
+
+    def select_sql(self, node: t.Select) -> str:
+        sql = f"SELECT {'DISTINCT ' if node.distinct else ''}{self.listed(node.items)}"
+        for position, source in enumerate(node.sources):
+            joiner = " FROM" if position == 0 else "," if source.join == "," else f" {source.join}"
+            sql += f"{joiner} {self.write(source)}"
+        clauses = {
+            "WHERE": self.write(t.all_of(node.where)) if node.where else "",
+            "GROUP BY": self.listed(node.group_by),
+            "HAVING": self.write(node.having) if node.having else "",
+            "ORDER BY": self.listed(node.order_by),
+            "LIMIT": "" if node.limit is None else str(node.limit),
+        }
+        return sql + "".join(f" {keyword} {text}" for keyword, text in clauses.items() if text)
+
+    def union_sql(self, node: t.Union) -> str:
+        return f"{self.write(node.left)} UNION {'' if node.distinct else 'ALL '}{self.write(node.right)}"

@@ -1,0 +1,101 @@
+"""What is known of a table before any row of it is read."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+
+from dq_core.errors import Mistake, RuleError, excerpt, suggestion
+from dq_core.sql.node import Node
+
+NAME_PART = r"`(?:[^`]|``)+`|[\w$-]+"
+
+
+class Kind(Enum):
+    TEXT = "text"
+    INTEGER = "integer"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    BOOLEAN = "boolean"
+    BIT = "bit"
+    DATE = "date"
+    # A wall-clock reading, against an instant that the engine shows in the session's zone.
+    DATETIME = "datetime"
+    TIMESTAMP = "timestamp"
+    OTHER = "other"
+    # With no connection there is no schema.
+    UNKNOWN = "unknown"
+
+
+NUMBERS = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.BIT})
+TIMES = frozenset({Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP})
+
+
+def unquote_name(name: str) -> str:
+    return name[1:-1].replace("``", "`") if len(name) > 2 and name[0] == name[-1] == "`" else name
+
+
+class TableName(Node):
+    parts: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "TableName":
+        if not re.fullmatch(rf"(?:{NAME_PART})(?:\.(?:{NAME_PART})){{0,2}}", text.strip()):
+            raise Mistake(
+                f'"{excerpt(text)}" is not a table name. Expected table, database.table or project.schema.table, '
+                "with backticks around a part that holds spaces or signs."
+            )
+        return cls(tuple(map(unquote_name, re.findall(NAME_PART, text))))
+
+    @property
+    def short(self) -> str:
+        return self.parts[-1]
+
+    def __str__(self) -> str:
+        return ".".join(self.parts)
+
+
+@dataclass(frozen=True)
+class ColumnFacts:
+    name: str
+    type: str
+    kind: Kind
+    nullable: bool = True
+
+
+@dataclass(frozen=True)
+class Index:
+    name: str
+    columns: tuple[str, ...]
+    unique: bool = False
+
+
+@dataclass(frozen=True)
+class TableFacts:
+    name: TableName
+    # None where there is no connection: then every name is taken on trust.
+    columns: tuple[ColumnFacts, ...] | None = None
+    # Keys that a filter must restrict, because the engine bills for every partition that it reads.
+    partition_keys: tuple[str, ...] = ()
+    # Only those that the engine enforces and can search. None where the engine has no indexes.
+    indexes: tuple[Index, ...] | None = field(default=None, repr=False)
+
+    @cached_property
+    def _by_name(self) -> Mapping[str, ColumnFacts]:
+        return {column.name.lower(): column for column in self.columns or ()}
+
+    def has(self, name: str) -> bool:
+        return name.lower() in self._by_name
+
+    def column(self, name: str) -> ColumnFacts:
+        if self.columns is None:
+            return ColumnFacts(name, "unknown", Kind.UNKNOWN)
+        if not self.has(name):
+            hint = suggestion(name, (column.name for column in self.columns))
+            raise RuleError(f'{self.name} has no column "{name}".{hint}', "no_column")
+        return self._by_name[name.lower()]
+
+
+def kind_by_pattern(type_name: str, kinds: Mapping[str, Kind]) -> Kind:
+    return next((kind for pattern, kind in kinds.items() if re.fullmatch(pattern, type_name.lower(), re.S)), Kind.OTHER)

@@ -1,0 +1,281 @@
+"""The nodes. Conditions keep SQL's three-valued logic on every engine."""
+
+from collections.abc import Iterable
+from dataclasses import field
+from datetime import datetime
+
+from dq_core.sql.node import Node
+from dq_core.sql.tables import Kind, TableName
+
+
+class Name(Node):
+    """A column as typed, with its qualifiers, before it is looked up."""
+
+    parts: tuple[str, ...]
+
+
+class Column(Node):
+    name: str
+    kind: Kind = Kind.UNKNOWN
+    table: str | None = None
+
+
+class Text(Node):
+    value: str
+    double_quoted: bool = False
+    # Whether a time variable made it.
+    moves: bool = field(default=False, compare=False)
+
+
+class Number(Node):
+    # As typed, so that 09 can still become the text '09'.
+    spelling: str
+    # Whether it meets a DECIMAL, where reading it as a float would round.
+    decimal: bool = False
+    moves: bool = field(default=False, compare=False)
+
+
+class Moment(Node):
+    """A wall-clock time in the business zone, to be compared with a value of this kind."""
+
+    value: datetime
+    kind: Kind
+
+
+class Word(Node):
+    """A keyword or sign that is written as it stands."""
+
+    text: str
+
+
+NULL, TRUE, FALSE, STAR = Word("NULL"), Word("TRUE"), Word("FALSE"), Word("*")
+
+
+class Phrase(Node):
+    """Keywords and values in a row: `INTERVAL 1 DAY`, `x AS CHAR`."""
+
+    parts: tuple[Node, ...]
+
+
+class Call(Node):
+    name: str
+    arguments: tuple[Node, ...]
+
+
+class Arithmetic(Node):
+    operator: str
+    left: Node
+    right: Node
+
+
+class Negative(Node):
+    value: Node
+
+
+class Concat(Node):
+    parts: tuple[Node, ...]
+
+
+class When(Node):
+    condition: Node
+    result: Node
+
+
+class Case(Node):
+    branches: tuple[When, ...]
+    default: Node | None = None
+
+
+class AsText(Node):
+    value: Node
+
+
+class AsNumber(Node):
+    """The column's whole stored value as a number, fit for MIN, MAX and SUM."""
+
+    value: Column
+    summed: bool = False
+
+
+class Exact(Node):
+    """Text that compares by its characters, whatever the collation."""
+
+    value: Node
+
+
+class Epoch(Node):
+    """An instant in Unix seconds."""
+
+    value: Column
+
+
+class Length(Node):
+    value: Node
+
+
+class CountDistinct(Node):
+    """Different keys among the rows where `when` holds. NULLs inside a key of several columns are equal."""
+
+    columns: tuple[Column, ...]
+    when: Node | None = None
+
+
+class CountOver(Node):
+    """How many rows share this row's key."""
+
+    columns: tuple[Node, ...] = ()
+
+
+class Condition(Node):
+    pass
+
+
+class Compare(Condition):
+    operator: str
+    left: Node
+    right: Node
+
+
+class Between(Condition):
+    value: Node
+    low: Node
+    high: Node
+
+
+class InList(Condition):
+    value: Node
+    options: tuple[Node, ...]
+
+
+class Like(Condition):
+    value: Node
+    pattern: Node
+    # None means a backslash.
+    escape: str | None = None
+
+
+class Matches(Condition):
+    """A case-sensitive search for a regex that is already in the form that all engines share."""
+
+    value: Node
+    regex: str
+
+
+class IsNull(Condition):
+    value: Node
+
+
+class Not(Condition):
+    condition: Node
+
+
+class And(Condition):
+    parts: tuple[Node, ...]
+
+
+class Or(Condition):
+    parts: tuple[Node, ...]
+
+
+class Native(Condition):
+    """The engine's own SQL, as typed. Nodes among the parts stand where `${table}` and `${filter}` did."""
+
+    parts: tuple[str | Node, ...]
+    # Its names and keywords in lower case, and the instants that its time variables name.
+    words: frozenset[str] = frozenset()
+    moments: tuple[datetime, ...] = ()
+
+
+class Item(Node):
+    value: Node
+    alias: str | None = None
+
+
+class Source(Node):
+    table: "TableName | Query"
+    alias: str | None = None
+    # How it joins the sources before it: a comma, or words such as LEFT JOIN.
+    join: str = ","
+    on: Node | None = None
+
+
+class Select(Node):
+    items: tuple[Item, ...]
+    sources: tuple[Source, ...] = ()
+    where: tuple[Node, ...] = ()
+    group_by: tuple[Node, ...] = ()
+    having: Node | None = None
+    order_by: tuple[Node, ...] = ()
+    limit: int | None = None
+    distinct: bool = False
+
+
+class Union(Node):
+    left: "Query"
+    right: Select
+    distinct: bool = False
+
+
+Query = Select | Union
+
+
+class Scalar(Node):
+    query: Query
+
+
+class Exists(Condition):
+    query: Query
+
+
+class InQuery(Condition):
+    value: Node
+    query: Query
+
+
+class Quantified(Condition):
+    """`value op ALL (query)` or ANY. No engine is sent one: see filters/quantifiers.py."""
+
+    operator: str
+    value: Node
+    every: bool
+    query: Query
+
+
+ZERO, ONE = Number("0"), Number("1")
+COUNT_ALL = Call("COUNT", (STAR,))
+NEVER = Compare("=", ONE, ZERO)
+ALWAYS = Compare("=", ONE, ONE)
+
+
+def all_of(parts: Iterable[Node]) -> Node:
+    flat = tuple(conjunct for part in parts for conjunct in conjuncts(part))
+    return And(flat) if len(flat) > 1 else flat[0] if flat else ALWAYS
+
+
+def any_of(parts: Iterable[Node]) -> Node:
+    flat = tuple(option for part in parts for option in (part.parts if isinstance(part, Or) else (part,)))
+    return Or(flat) if len(flat) > 1 else flat[0] if flat else NEVER
+
+
+def conjuncts(condition: Node) -> tuple[Node, ...]:
+    return condition.parts if isinstance(condition, And) else (condition,)
+
+
+def only_when(condition: Node | None, value: Node) -> Node:
+    return value if condition is None else Case((When(condition, value),))
+
+
+def select(*values: Node, source: "TableName | Query", where: Iterable[Node] = ()) -> Select:
+    """A SELECT from one source. A derived table gets the alias that MySQL demands."""
+    items = tuple(value if isinstance(value, Item) else Item(value) for value in values)
+    return Select(items, (Source(source, None if isinstance(source, TableName) else "dq_rows"),), tuple(where))
+
+
+def has_subquery(node: Node) -> bool:
+    return any(
+        isinstance(part, Select) or (isinstance(part, Native) and "select" in part.words) for part in node.walk()
+    )
+
+
+def columns_in(node: Node) -> list[Column]:
+    return [part for part in node.walk() if isinstance(part, Column)]

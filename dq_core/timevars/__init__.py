@@ -1,0 +1,1 @@
+"""Base times, and the `$[...]` and `${...}` expressions that are read from them."""

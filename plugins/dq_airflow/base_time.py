@@ -1,0 +1,60 @@
+"""Which base time a task instance checks. Never the wall clock, so that a retry checks the same rows."""
+
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from typing import Any
+
+from airflow.sdk import Context
+
+from dq_airflow.params import TRIGGER_TIME
+from dq_core.timevars.base import parse_base_time, parse_zone
+
+
+@dataclass(frozen=True)
+class BaseTimes:
+    times: list[datetime]
+    origin: str
+
+
+def business_zone(given: str | tzinfo | None, dag: Any) -> tzinfo:
+    """The operator's, else the timetable's, else the DAG's. A zone given only to a timetable leaves the DAG's UTC."""
+    zones = (getattr(table, name, None) for table in _timetables(dag) for name in ("timezone", "_timezone"))
+    return parse_zone(given or next(filter(None, zones), None) or dag.timezone)
+
+
+def _timetables(dag: Any) -> list[Any]:
+    found = [dag.timetable]
+    for table in found:
+        inner = [getattr(table, "timetable", None), *getattr(table, "timetables", getattr(table, "_timetables", ()))]
+        found.extend(filter(None, inner))
+    return found
+
+
+def base_times(context: Context, trigger_time: datetime | str | int | None, zone: tzinfo) -> BaseTimes:
+    run: Any = context["dag_run"]
+
+    def only(value: datetime | str | int, origin: str) -> BaseTimes:
+        return BaseTimes([parse_base_time(value, zone)], origin)
+
+    # A template such as {{ params.day }} gives "None" for a field left empty.
+    if trigger_time is not None and str(trigger_time).strip() not in ("", "None"):
+        return only(trigger_time, "the operator's trigger_time")
+    if (given := (run.conf or {}).get(TRIGGER_TIME)) not in (None, ""):
+        return only(given, f"{TRIGGER_TIME} in the run's conf")
+    if run.logical_date:
+        has_interval = any("DataInterval" in type(table).__name__ for table in _timetables(context["dag"]))
+        remark = ", which on this timetable is the start of the data interval" if has_interval else ""
+        return only(run.logical_date, f"the logical date{remark}")
+    if partition_date := getattr(run, "partition_date", None):
+        return only(partition_date, "the run's partition date")
+    if produced := _producers_dates(context):
+        times = {moment.timestamp(): moment for moment in (parse_base_time(date, zone) for date in produced)}
+        return BaseTimes([times[key] for key in sorted(times)], "the run that produced the triggering asset event")
+    return only(run.run_after, "run_after, since this run has no logical date")
+
+
+def _producers_dates(context: Context) -> list[datetime]:
+    events: Any = context.get("triggering_asset_events") or {}
+    by_run = {(event.source_dag_id, event.source_run_id): event for listed in events.values() for event in listed}
+    runs = filter(None, (event.source_dag_run for event in by_run.values()))
+    return [date for run in runs if (date := run.logical_date or getattr(run, "partition_date", None))]

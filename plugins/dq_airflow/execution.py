@@ -1,0 +1,130 @@
+"""One go of the operator on a worker: from the context to a verdict, or to a deferral."""
+
+import logging
+import time
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from airflow.sdk import Context
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowTaskTimeout
+
+from dq_airflow import connections, outputs
+from dq_airflow.base_time import base_times, business_zone
+from dq_airflow.job_state import JobState
+from dq_core.engines.jobs import Ledger, Waiting
+from dq_core.engines.sources import Address
+from dq_core.errors import Cancelled, UsageError
+from dq_core.metrics.units import read_bytes
+from dq_core.report.text import base_time_text, summary, table_lines
+from dq_core.result import Origin, Result
+from dq_core.runner.arguments import read_timeout, read_variables
+from dq_core.runner.run import Run, RunOptions
+from dq_core.spec.loading import load_spec
+from dq_core.spec.model import Spec
+
+if TYPE_CHECKING:
+    from dq_airflow.operator import DataQualityOperator
+
+log = logging.getLogger(__name__)
+
+
+class Execution:
+    def __init__(self, operator: "DataQualityOperator", context: Context) -> None:
+        self._operator, self._context = operator, context
+        self._ti: Any = context["ti"]
+        self._state = JobState(context)
+        self._history_conn_id = operator.history_conn_id or connections.default_history_conn_id()
+        self._run: Run | None = None
+        self.result: Result | None = None
+
+    def perform(self, jobs: dict[str, Any] | None, event: dict[str, Any]) -> None:
+        operator = self._operator
+        operator.raise_if_killed()
+        if event.get("outcome") == "expired":
+            raise AirflowTaskTimeout(f"the task passed its execution_timeout of {operator.execution_timeout}.")
+        try:
+            # Where the triggerer cannot reach the service, deferring again would only loop.
+            self.result = result = self._measure(
+                jobs, defer=operator.deferrable and event.get("outcome") != "unreachable"
+            )
+        except UsageError as error:
+            outputs.publish_refusal(self._context, error)
+            raise AirflowFailException(str(error)) from None
+        except Cancelled:
+            operator.raise_if_killed()
+            raise
+        log.info("Results:\n%s", "\n".join(table_lines(result)))
+        outputs.publish(self._context, result, operator.outlets, self._history_conn_id)
+        retry = bool(result.blockers(operator.fail_on)) and result.may_heal(operator.fail_on)
+        # Kept for a retry alone. After a verdict, whoever clears the task wants the table measured afresh.
+        if not retry:
+            self._state.forget()
+        operator.raise_if_killed()
+        if result.blockers(operator.fail_on):
+            raise (AirflowException if retry else AirflowFailException)(summary(result))
+        if result.status != "pass":
+            outputs.call_back(operator.on_warning_callback, self._context)
+
+    def cancel(self) -> None:
+        if self._run:
+            self._run.cancel()
+
+    def stop_remembered_jobs(self) -> None:
+        from dq_airflow.trigger import stop_jobs, watched
+
+        with suppress(UsageError):
+            found = connections.Connections(self._spec(), self._operator.conn_id, self._operator.connections)
+            stop_jobs(watched(list(self._state.ledger(None).jobs.values()), found.conn_ids))
+
+    def _spec(self) -> Spec:
+        return load_spec(self._operator.spec, Path(self._context["dag"].fileloc).parent)
+
+    def _measure(self, jobs: dict[str, Any] | None, *, defer: bool) -> Result:
+        operator = self._operator
+        bases = base_times(self._context, operator.trigger_time, business_zone(operator.timezone, self._context["dag"]))
+        for base in bases.times:
+            log.info("Base time %s, from %s", base_time_text(base), bases.origin)
+        spec = self._spec()
+        found = connections.Connections(spec, operator.conn_id, operator.connections)
+        ledger = self._state.ledger(jobs)
+        options = replace(self._options(found.notes), ledger=ledger, defer=defer)
+        self._run = Run(spec, bases.times, found.sources, options)
+        operator.raise_if_killed()
+        try:
+            return Result.merged(self._run.execute())
+        except Waiting as waiting:
+            self._defer(waiting, ledger, found.conn_ids)
+
+    def _options(self, notes: list[str]) -> RunOptions:
+        operator, ti = self._operator, self._ti
+        history: Address | None = None
+        if self._history_conn_id:
+            history = connections.history_at(self._history_conn_id)
+        elif connections.runs_locally(operator.executor):
+            history = connections.local_history()
+        else:
+            notes = [*notes, "no history is kept: a remote worker's file would be lost. Set history_conn_id."]
+        return RunOptions(
+            variables=read_variables(operator.variables),
+            query_timeout=read_timeout(operator.query_timeout),
+            max_bytes=None if operator.max_bytes is None else read_bytes(operator.max_bytes),
+            history=history,
+            origin=Origin(
+                ti.dag_id, ti.run_id, ti.task_id, -1 if ti.map_index is None else ti.map_index, ti.try_number
+            ),
+            notes=notes,
+        )
+
+    def _defer(self, waiting: Waiting, ledger: Ledger, conn_ids: dict[str, str]) -> NoReturn:
+        from dq_airflow.trigger import JobsTrigger, watched
+
+        operator = self._operator
+        # Airflow does not enforce execution_timeout on a deferred task.
+        started: datetime | None = self._ti.start_date
+        limit = operator.execution_timeout
+        expiry = (started.timestamp() if started else time.time()) + limit.total_seconds() if limit else None
+        trigger = JobsTrigger(watched(waiting.jobs, conn_ids), expiry)
+        operator.defer(trigger=trigger, method_name="resume", kwargs={"jobs": ledger.to_json()})

@@ -1,0 +1,37 @@
+"""Remembers a task instance's MaxCompute jobs, so that a retry after a worker's death does not pay twice."""
+
+from typing import Any
+
+from airflow.sdk import Context
+
+from dq_core.engines.jobs import Ledger
+
+_KEY = "dq_core_jobs"
+
+
+class JobState:
+    def __init__(self, context: Context) -> None:
+        self._store: Any = context.get("task_state_store")
+        self._ti: Any = context["ti"]
+        self._used = False
+
+    def ledger(self, carried: dict[str, Any] | None) -> Ledger:
+        """`carried` is what a deferral brought along."""
+        self._used = carried is not None
+        ledger = Ledger.from_json(carried or self._stored(), self._ti.try_number)
+        ledger.on_change = self._save if self._store else None
+        return ledger
+
+    def forget(self) -> None:
+        if self._store and self._used:
+            self._store.delete(_KEY)
+
+    def _stored(self) -> dict[str, Any] | None:
+        stored = self._store.get(_KEY) if self._store else None
+        self._used |= bool(stored)
+        # Clearing a task raises max_tries, and a retry does not. The data may have been mended before a clear.
+        return stored["jobs"] if stored and stored["max_tries"] == self._ti.max_tries else None
+
+    def _save(self, jobs: dict[str, Any]) -> None:
+        self._used = True
+        self._store.set(_KEY, {"max_tries": self._ti.max_tries, "jobs": jobs})

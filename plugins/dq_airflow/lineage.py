@@ -1,0 +1,41 @@
+"""A result as OpenLineage assertion facets. Only the OpenLineage provider calls this, so its packages are there."""
+
+from collections import defaultdict
+from typing import Any
+
+from airflow.providers.openlineage.extractors import OperatorLineage
+from openlineage.client.event_v2 import InputDataset
+from openlineage.client.facet_v2 import data_quality_assertions_dataset as facets
+
+from dq_core.result import CheckResult, Result
+
+
+def lineage_of(result: Result | None) -> Any:
+    by_dataset: dict[tuple[str, str], list[Any]] = defaultdict(list)
+    for check in result.checks if result else ():
+        by_dataset[_dataset(check)].append(
+            facets.Assertion(
+                assertion=check.metric,
+                success=check.status == "pass",
+                column=check.columns[0] if len(check.columns) == 1 else None,
+                name=check.name,
+                severity="error" if check.blocking and check.status != "warn" else "warn",
+                expected=check.assertion,
+                actual=check.value,
+            )
+        )
+    inputs = [
+        InputDataset(*name, inputFacets={"dataQualityAssertions": facets.DataQualityAssertionsDatasetFacet(assertions)})
+        for name, assertions in by_dataset.items()
+    ]
+    return OperatorLineage(inputs=inputs)
+
+
+def _dataset(check: CheckResult) -> tuple[str, str]:
+    """By OpenLineage's naming: the server is the namespace, and the name starts with the database."""
+    if check.source.startswith("duckdb:"):
+        return check.source, check.table
+    scheme, _, rest = check.source.partition("://")
+    server, _, database = rest.rpartition("/") if scheme == "mysql" else rest.partition("/")
+    name = check.table if "." in check.table else f"{database.replace('/', '.')}.{check.table}"
+    return f"{scheme}://{server}", name

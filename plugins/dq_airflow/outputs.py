@@ -1,0 +1,81 @@
+"""What a task leaves behind, whether it then passes or fails: XComs, asset events and notifications."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from airflow.sdk import Asset, Context
+
+from dq_core import limits
+from dq_core.errors import UsageError
+from dq_core.report.text import summary
+from dq_core.result import SEVERITY_ORDER, Result
+
+log = logging.getLogger(__name__)
+
+RESULT_KEY, SUMMARY_KEY, HISTORY_KEY = "result", "summary", "dq_history_conn_id"
+_ESSENTIAL = ("name", "table", "status", "blocking", "value", "reason", "message", "base_time")
+
+
+def publish(context: Context, result: Result, outlets: Sequence[object], history_conn_id: str | None) -> None:
+    ti = context["ti"]
+    ti.xcom_push(RESULT_KEY, within_limit(result.to_json()))
+    ti.xcom_push(SUMMARY_KEY, summary(result))
+    if history_conn_id:
+        ti.xcom_push(HISTORY_KEY, history_conn_id)
+    counts = Counter(check.status for check in result.checks)
+    verdict = {"status": result.status, "base_time": result.base_time.isoformat(), "checks": dict(counts)}
+    for outlet in outlets:
+        if isinstance(outlet, Asset):
+            context["outlet_events"][outlet].extra["data_quality"] = verdict  # type: ignore[assignment]
+
+
+def publish_refusal(context: Context, error: UsageError) -> None:
+    """No rule ran, so there are no checks: only the reason."""
+    message = str(error)[:20_000]
+    context["ti"].xcom_push(RESULT_KEY, {"status": "error", "base_time": None, "checks": [], "error": message})
+    context["ti"].xcom_push(SUMMARY_KEY, f"Data quality ERROR, and no rule ran: {message[:1500]}")
+
+
+def within_limit(result: dict[str, Any]) -> dict[str, Any]:
+    """XComs live in Airflow's database. The log and the history store keep the whole result."""
+
+    def size(value: object) -> int:
+        return len(json.dumps(value))
+
+    if size(result) <= limits.XCOM_BYTES:
+        return result
+    whole = result["checks"]
+    brief = [
+        {key: check[key] for key in _ESSENTIAL} | {"message": check["message"][:300], "sql": None} for check in whole
+    ]
+    result = result | {
+        "checks": [],
+        "statements": [],
+        "notes": [note[:500] for note in result["notes"][:20]],
+        "shortened": True,
+    }
+    room = limits.XCOM_BYTES - size(result) - 100
+    worst_first = sorted(range(len(whole)), key=lambda at: SEVERITY_ORDER.index(whole[at]["status"]), reverse=True)
+    kept: dict[int, object] = {}
+    # First every check in brief, then whole ones while there is room.
+    for versions in (brief, whole):
+        for at in worst_first:
+            cost = size(versions[at]) - (size(kept[at]) if at in kept else -2)
+            if cost > room:
+                break
+            room, kept[at] = room - cost, versions[at]
+    return result | {"checks": [kept[at] for at in sorted(kept)], "omitted_checks": len(whole) - len(kept)}
+
+
+def call_back(
+    callbacks: Callable[[Context], object] | Sequence[Callable[[Context], object]] | None, context: Context
+) -> None:
+    for callback in [callbacks] if callable(callbacks) else callbacks or ():
+        try:
+            callback(context)
+        except Exception:
+            # As with Airflow's own callbacks, a notifier that is down does not change the task's state.
+            log.exception("on_warning_callback failed")
