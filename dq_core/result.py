@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from dq_core.errors import RuleError
-from dq_core.timevars.base import zone_name
+from dq_core.timevars.base import parse_zone, zone_name
 
 Status = Literal["pass", "warn", "fail", "error"]
 FailOn = Literal["fail", "warn", "never"]
@@ -109,6 +109,13 @@ class Result:
             "notes": list(self.notes),
             "statements": list(self.statements),
         }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Result":
+        known = {each.name for each in fields(CheckResult)}
+        checks = [CheckResult(**{key: check[key] for key in known & check.keys()}) for check in data["checks"]]
+        base = datetime.fromisoformat(data["base_time"]).astimezone(parse_zone(data["timezone"]))
+        return cls(base, checks, data["spec"], data["notes"], data["statements"])
 
     @classmethod
     def merged(cls, results: Sequence["Result"]) -> "Result":

@@ -11,8 +11,17 @@ _ALWAYS = {
     **{word: word.upper() for word in "not null distinct from for as".split()},
     **dict.fromkeys("true false current_date current_time current_timestamp".split(), "CONSTANT"),
     **dict.fromkeys("= == <> != < <= > >=".split(), "COMPARISON"),
-    "+": "SIGN", "-": "SIGN", "*": "STAR", "/": "DIVIDE", "%": "DIVIDE", "||": "_PIPES", "using": "AS",
-    "(": "_OPEN", ")": "_CLOSE", ",": "_COMMA", ".": "_DOT",
+    "+": "SIGN",
+    "-": "SIGN",
+    "*": "STAR",
+    "/": "DIVIDE",
+    "%": "DIVIDE",
+    "||": "_PIPES",
+    "using": "AS",
+    "(": "_OPEN",
+    ")": "_CLOSE",
+    ",": "_COMMA",
+    ".": "_DOT",
 }
 _JOINS = ["join", "inner join", "cross join", "left join", "right join", "left outer join", "right outer join"]
 _PHRASES = {

@@ -43,7 +43,8 @@ def table_lines(result: Result, *, with_rows: bool = False) -> Iterator[str]:
         for check in checks:
             own = check.filter.removeprefix(f"({shared}) ") if check.filter not in ("", shared) else ""
             lenient = "(severity Normal)" if not check.blocking and check.status != "pass" else ""
-            named = f"(needs {check.assertion})" if check.status != "pass" and check.name != check.assertion else ""
+            demand = check.assertion.removeprefix(f"{check.name}, ")
+            named = f"({demand})" if check.status != "pass" and demand != check.name else ""
             cells = (_padded(one_line(check.name), width), check.message, named, lenient, own[:200])
             yield f"  {check.status.upper():<5}  " + one_line("   ".join(filter(None, cells)))
             if with_rows and check.failed_rows:

@@ -90,7 +90,7 @@ def _rule(text: str, keys: RuleKeys, place: Place, context: Context, terms: tupl
     excluded = tuple(map(unquote_name, keys.exclude_columns or ()))
     return Rule(
         place=place,
-        name=keys.name or assertion,
+        name=keys.name or label,
         assertion=assertion,
         identity=keys.identity,
         blocking=keys.severity == "High",

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# With no bytecode cache, every Airflow process would compile its thousands of modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint requirements
+
+demo: .venv/installed
+	@$(BIN)/python scripts/demo.py
+
+test: lint
+	@test -n "$$DQ_TEST_MYSQL" || .ci/install-servers mariadb
+	@test -n "$$DQ_TEST_POSTGRESQL" || .ci/install-servers postgresql
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/installed: requirements.txt pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.txt -e .
+	@touch $@
+
+.venv/installed-dev: requirements-dev.txt .venv/installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements-dev.txt
+	@touch $@
+
+# Pins the ranges of pyproject.toml again. Add UPGRADE=--upgrade to move to newer releases.
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(UPGRADE)
+requirements: | $(BIN)/uv
+	$(COMPILE) pyproject.toml --extra airflow --extra duckdb --extra postgresql -o requirements.txt
+	$(COMPILE) --group dev --constraint requirements.txt -o requirements-dev.txt

@@ -1,0 +1,22 @@
+datasets:
+  - type: Table
+    tables: [orders]
+    filter: "dt = '$[yyyymmdd-1]'"
+    dataSource: {name: demo}
+    excludeColumns: [email]
+
+rules:
+  - row_count > 0
+  - assertion: duplicate_count(order_no) = 0
+    collectFailedRows: true
+  - missing_percent(email) < 10%
+  - avg(amount) between 40 and 60
+  - name: Paid orders have a payment time
+    assertion: missing_count(paid_at) = 0
+    filter: "status = 'paid'"
+    collectFailedRows: true
+  - assertion: change 7 days ago percent for row_count
+    warn: when not between -20% and 20%
+    fail: when not between -35% and 35%
+  - assertion: anomaly detection for sum(amount)
+    severity: Normal

@@ -1,0 +1,72 @@
+"""`make demo`: runs dags/demo.py in Airflow for several logical dates, and checks that only the bad day failed."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from datetime import datetime
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+HOME = ROOT / ".local" / "demo"
+# Each run checks the day before, so the run of the 14th meets the bad load of the 13th.
+EXPECTED = {12: "success", 13: "success", 14: "failed", 15: "success"}
+
+
+def main() -> int:
+    shutil.rmtree(HOME, ignore_errors=True)
+    HOME.mkdir(parents=True)
+    for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
+        del os.environ[name]
+    os.environ.update(
+        AIRFLOW_HOME=str(HOME),
+        AIRFLOW__CORE__DAGS_FOLDER=str(ROOT / "dags"),
+        AIRFLOW__CORE__LOAD_EXAMPLES="False",
+        AIRFLOW_CONN_DEMO=json.dumps({"conn_type": "duckdb", "host": str(HOME / "shop.duckdb")}),
+    )
+    print(f"Setting Airflow up in {HOME.relative_to(ROOT)}. Its own log is airflow.log there.", flush=True)
+    if airflow("db", "migrate") or airflow("dags", "reserialize"):
+        return 1
+    surprises = [day for day, state in EXPECTED.items() if not run_day(day, state)]
+    print("\nThe demo did not go as expected." if surprises else "\nThe good days passed, and the bad day was caught.")
+    return 1 if surprises else 0
+
+
+def airflow(*arguments: str) -> int:
+    with (HOME / "airflow.log").open("a") as log:
+        return subprocess.run([sys.executable, "-m", "airflow", *arguments], stdout=log, stderr=log).returncode
+
+
+def run_day(day: int, expected: str) -> bool:
+    logical_date = f"2026-03-{day}T02:00:00+08:00"
+    print(f"\nLogical date {logical_date}", flush=True)
+    airflow("dags", "test", "dq_demo", logical_date)
+    states, stored = outcome(datetime.fromisoformat(logical_date))
+
+    from dq_core.report.text import table_lines
+    from dq_core.result import Result
+
+    result = Result.from_json(stored) if stored and stored["checks"] else None
+    print("\n".join(table_lines(result)) if result else "The task left no result.")
+    print("Tasks:", ", ".join(f"{task} {states.get(task)}" for task in ("load", "check", "publish")))
+    wanted = ("pass", "success") if expected == "success" else ("fail", "upstream_failed")
+    return result is not None and (states["check"], result.status, states["publish"]) == (expected, *wanted)
+
+
+def outcome(logical_date: datetime) -> tuple[dict[str, str | None], dict[str, object] | None]:
+    """The tasks' states and the check's XCom, from Airflow's database."""
+    from airflow.models import DagRun
+    from airflow.models.xcom import XComModel
+    from airflow.utils.session import create_session
+
+    with create_session() as session:
+        for run in DagRun.find(dag_id="dq_demo", logical_date=logical_date, session=session):
+            xcom = session.scalar(XComModel.get_many(run_id=run.run_id, dag_ids="dq_demo", key="result"))
+            states = {ti.task_id: ti.state for ti in run.get_task_instances(session=session)}
+            return states, XComModel.deserialize_value(xcom) if xcom else None
+    return {}, None
+
+
+if __name__ == "__main__":
+    sys.exit(main())

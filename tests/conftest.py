@@ -1,0 +1,110 @@
+"""Servers and engines for all tests. docs/development.md lists the DQ_TEST_ variables."""
+
+import os
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import backends, servers
+from tests.support.maxcompute import StandIn
+from tests.support.servers.process import find_program
+
+MYSQL, MYSQL84 = os.environ.get("DQ_TEST_MYSQL"), os.environ.get("DQ_TEST_MYSQL84")
+MYSQL_SERVERS = ["mariadb", *(["mysql84"] if MYSQL84 else [])]
+ENGINES = [*MYSQL_SERVERS, "duckdb", "maxcompute"]
+HAS_OWN_SERVER = not MYSQL or find_program("mariadbd", "mysqld")
+
+_QUIET = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("seeded", derandomize=True, **_QUIET)
+settings.register_profile("long", max_examples=3000, **_QUIET)
+settings.load_profile("seeded")
+
+
+def pytest_report_header():
+    yield f"engines: {', '.join(ENGINES)} (MaxCompute is the stand-in)"
+    if not MYSQL84:
+        yield "not run on Oracle MySQL 8.4: set DQ_TEST_MYSQL84=start, or to a server's URL"
+    if not HAS_OWN_SERVER:
+        yield "no server binary on PATH: the TLS and restart tests, which need a server of their own, are deselected"
+
+
+def pytest_collection_modifyitems(config, items):
+    dropped = [item for item in items if item.get_closest_marker("own_server") and not HAS_OWN_SERVER]
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = [item for item in items if item not in dropped]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """No test reads the developer's sources, or writes to their history or Airflow."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("DQ_SOURCE_", "AIRFLOW", "ODPS_"))]:
+            patch.delenv(name)
+        patch.setenv("DQ_HISTORY", "none")
+        patch.setenv("AIRFLOW_HOME", str(tmp_path_factory.mktemp("airflow")))
+        patch.setenv("AIRFLOW__CORE__LOAD_EXAMPLES", "False")
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield
+
+
+def _url(given, start):
+    if given and given != "start":
+        yield given
+    else:
+        with start() as server:
+            yield server.url
+
+
+@pytest.fixture(scope="session")
+def mariadb_url():
+    yield from _url(MYSQL, servers.mariadb)
+
+
+@pytest.fixture(scope="session")
+def mysql84_url():
+    yield from _url(MYSQL84, servers.mysql84)
+
+
+@pytest.fixture(scope="session")
+def postgresql_url():
+    yield from _url(os.environ.get("DQ_TEST_POSTGRESQL"), servers.postgresql)
+
+
+@pytest.fixture(scope="session")
+def standin():
+    with StandIn() as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def open_backend(request, tmp_path_factory):
+    """For fixtures of any scope: `with open_backend("duckdb") as db`."""
+
+    def make(name):
+        if name == "duckdb":
+            return backends.DuckDb(tmp_path_factory.mktemp("duckdb"))
+        if name == "maxcompute":
+            request.getfixturevalue("standin").reset()
+            return backends.MaxCompute(request.getfixturevalue("standin"))
+        if name == "real-maxcompute":
+            return backends.RealMaxCompute(os.environ["DQ_TEST_MAXCOMPUTE"])
+        return backends.MySql(request.getfixturevalue(f"{name}_url"))
+
+    return lambda name: closing(make(name))
+
+
+def _backend_fixture(*names):
+    @pytest.fixture(params=names if len(names) > 1 else None)
+    def backend(request, open_backend):
+        with open_backend(getattr(request, "param", names[0])) as opened:
+            yield opened
+
+    return backend
+
+
+db = _backend_fixture(*ENGINES)
+mysql = _backend_fixture(*MYSQL_SERVERS)
+mariadb = _backend_fixture("mariadb")
+duck = _backend_fixture("duckdb")
+maxcompute = _backend_fixture("maxcompute")
