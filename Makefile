@@ -28,7 +28,7 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/installed-dev: requirements-dev.txt .venv/installed
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements-dev.txt
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.txt -r requirements-dev.txt
 	@touch $@
 
 # Pins the ranges of pyproject.toml again. Add UPGRADE=--upgrade to move to newer releases.
@@ -36,3 +36,4 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-
 requirements: | $(BIN)/uv
 	$(COMPILE) pyproject.toml --extra airflow --extra duckdb --extra postgresql -o requirements.txt
 	$(COMPILE) --group dev --constraint requirements.txt -o requirements-dev.txt
+	@own="$$(grep -vxFf requirements.txt requirements-dev.txt)" && echo "$$own" > requirements-dev.txt

@@ -1,0 +1,64 @@
+"""The hooks that Airflow wants behind a connection type. They serve "Test connection"; the operator needs none."""
+
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import BaseHook
+
+from dq_core.errors import RuleError, UsageError
+
+if TYPE_CHECKING:
+    from dq_core.engines.sources import Address
+
+_TEST_SECONDS = 10
+
+
+class _SourceHook(BaseHook):
+    conn_name_attr = "conn_id"
+
+    def __init__(self, conn_id: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.conn_id = conn_id
+
+    def test_connection(self) -> tuple[bool, str]:
+        from dq_airflow.connections import address_of
+
+        try:
+            return True, f"Signed in to {self._sign_in(address_of(self.get_connection(self.conn_id)))}."
+        except (RuleError, UsageError) as error:
+            return False, str(error)
+
+    def _sign_in(self, address: "Address") -> str:
+        """Returns the source's identity."""
+        raise NotImplementedError
+
+
+class MaxComputeHook(_SourceHook):
+    conn_type = "dq_maxcompute"
+    hook_name = "MaxCompute (dq-core)"
+
+    def _sign_in(self, address: "Address") -> str:
+        from dq_core.engines.maxcompute.service import Service
+        from dq_core.engines.maxcompute.source import MaxComputeSource
+
+        source = MaxComputeSource.at(address)
+        # Reading the project starts no job, so nothing is billed.
+        answer = Service(source).call(lambda client: client.rest.get(client.get_project().resource()), attempts=1)
+        if "<Project" not in answer.text:
+            raise UsageError("the endpoint answers, but not as MaxCompute does. It usually ends with /api.")
+        return source.identity
+
+
+class MySqlHook(_SourceHook):
+    conn_type = "dq_mysql"
+    hook_name = "MySQL (dq-core)"
+
+    def _sign_in(self, address: "Address") -> str:
+        from dq_core.engines.base import Settings, Statement
+        from dq_core.engines.mysql.source import MySqlSource
+
+        source = MySqlSource.at(address)
+        with closing(source.open(Settings(datetime.now(UTC), query_timeout=_TEST_SECONDS))) as session:
+            list(session.rows(Statement("SELECT 1")).rows)
+        return source.identity
