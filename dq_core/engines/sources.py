@@ -36,7 +36,7 @@ class Address:
         try:
             parts = urlsplit(url.strip())
             port = parts.port
-            cut_password = parts.netloc and "@" in parts.path + parts.fragment + parts.query.partition("=")[0]
+            cut_password = parts.netloc and "@" in parts.path + parts.fragment + parts.query
             if "://" not in url or cut_password:
                 raise ValueError
         except ValueError:

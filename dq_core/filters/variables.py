@@ -12,6 +12,7 @@ from dq_core.timevars.expressions import BUILT_INS, TimeVariable, parse_time_var
 _VARIABLE = re.compile(rf"{VARIABLE}|\$[\[{{]")
 _JSON_INDEX = r"(?:[0-9]+|last(?: *- *[0-9]+)?)"
 _JSON_PATH = re.compile(rf"\$\[ *(?:\*|{_JSON_INDEX}(?: +to +{_JSON_INDEX})?) *\]")
+_JINJA = re.compile(r"\{\{-?\s*(?:(?:\w+_)?(?:ds|ts|date)(?:_\w+)?|data_interval_\w+|macros|params|var|dag_run)\b")
 _DATAWORKS_IDS = ("jobid", "nodeid", "taskid")
 
 
@@ -45,6 +46,8 @@ class Scope:
 
     def fill(self, text: str, lexicon: Lexicon | None = None, quote: str = "") -> tuple[str, tuple[TimeVariable, ...]]:
         """`text` with its variables replaced, escaped for standing between `quote`s if a lexicon is given."""
+        if jinja := _JINJA.search(text):
+            raise Mistake(f"specs never pass through Jinja, so {jinja.group()} ... would stay as it is. Use $[yyyymmdd].")
         times: list[TimeVariable] = []
 
         def substitute(match: re.Match[str]) -> str:
@@ -83,7 +86,7 @@ def render(text: str, lexicon: Lexicon, scope: Scope) -> list[Token]:
 
 
 def render_token(token: Token, lexicon: Lexicon, scope: Scope) -> list[Token]:
-    if "$" not in token.text or token.kind == "comment":
+    if token.kind == "comment" or not ("$" in token.text or "{{" in token.text):
         return [token]
     if token.kind != "word":
         quote = token.text[0]

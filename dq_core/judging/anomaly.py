@@ -98,6 +98,9 @@ def _band(points: list[_Point], weekday: int) -> Band | None:
     odd = width > 0.2 * whole and any(p.day == -7 and not low <= p.value <= high for p in points)
     if young and positive and not counts and (odd or width > 0.4 * whole):
         return None
+    # A short cycle can fit a trend and a weekly rhythm almost perfectly by chance, and leave the band no width.
+    least = min(6 * median(steps), 0.06 * abs(expected))
+    low, high = min(low, expected - least), max(high, expected + least)
     if counts and 1 in steps:
         # Small counts move in whole steps, and have a longer upper tail than a short history shows.
         room = 1 + 3 * math.sqrt(max(expected, 1)) if median(steps) or level <= 1 else 1

@@ -83,7 +83,8 @@ def _repeat(token: str, repeatable: bool) -> str:
     counts = [int(number[:9]) for number in re.findall("[0-9]+", token)]
     if counts != sorted(counts) or max(counts, default=0) > _MOST_REPEATS:
         raise Mistake(f"in the regex, {token} must count upwards, to {_MOST_REPEATS} at most.")
-    return token
+    # Laziness never changes whether there is a match, and ICU can loop for ever on a lazy group.
+    return token[0] + token[1:].removesuffix("?")
 
 
 def _open(token: str) -> str:

@@ -64,8 +64,11 @@ class Scan:
         """Where the measures are on several slices: that a row is in one of them."""
         slices = list(dict.fromkeys(measure.rows for measure in self.measures))
         # Partition conditions stand by themselves as well, where the engine is sure to see them.
-        for parts in dict.fromkeys([tuple(rows.pruning for rows in slices), tuple(rows.where for rows in slices)]):
-            rests = dict.fromkeys(tuple(part for part in each if part not in shared) for each in parts)
+        pruning, whole = (
+            tuple(dict.fromkeys(tuple(part for part in parts if part not in shared) for parts in each))
+            for each in ([rows.pruning for rows in slices], [rows.where for rows in slices])
+        )
+        for rests in dict.fromkeys([pruning, whole]):
             if len(slices) > 1 and all(rests):
                 yield t.any_of(map(t.all_of, rests))
 

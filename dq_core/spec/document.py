@@ -11,12 +11,14 @@ import yaml
 from dq_core import limits
 from dq_core.errors import Location, Problem, Problems, SpecError, excerpt
 from dq_core.spec.yaml_errors import explain
+from dq_core.sql.scanner import foreign_sign
 
 Keys = tuple[str | int, ...]
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]|\r(?!\n)")
 _SQL_KEYS = ("filter", "query", "condition", "failedRowsQuery")
+_PROSE_KEYS = ("name", "description")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`")
 _CORE_TAG = "tag:yaml.org,2002:"
 
@@ -40,9 +42,13 @@ class Place:
 
     @property
     def value(self) -> Any:
+        """None for a key that a template or an enclosing rule supplied."""
         value = self.document.data
-        for key in self.keys:
-            value = value[key]
+        try:
+            for key in self.keys:
+                value = value[key]
+        except (LookupError, TypeError):
+            return None
         return value
 
     @property
@@ -159,6 +165,7 @@ class _Builder:
             self._add(keys, f'YAML reads a leading ">" as the start of a block, so `{keys[-1] if keys else ">"}` is '
                       'empty. Quote the value, or write "when > 5".')  # fmt: skip
         self._refuse_stretched_comment(node, keys)
+        self._refuse_look_alikes(node, keys)
         return self._text(node.value, keys)
 
     def _pairs(self, node: yaml.Node, keys: Keys, depth: int) -> dict[str, tuple[yaml.Node, yaml.Node]]:
@@ -190,6 +197,13 @@ class _Builder:
         if folded and keys and keys[-1] in _SQL_KEYS and re.search("--|#", _QUOTED.sub("", node.value)):
             message = "YAML folds these lines into one, so the SQL comment would swallow what follows it."
             self._add(keys, f"{message} Write `{keys[-1]}: |` to keep the line breaks.")
+
+    def _refuse_look_alikes(self, node: yaml.ScalarNode, keys: Keys) -> None:
+        """YAML takes these as part of the value, so that `[a，b]` is one item which matches nothing."""
+        if node.style or (keys and keys[-1] in _PROSE_KEYS):
+            return
+        if found := re.search("^[“”‘’［]|[，]" if "values" in keys[-2:] else "^[“”‘’［]", node.value):
+            self._add(keys, f"{foreign_sign(found.group())} If it is part of the value, put the value in plain quotes.")
 
     def _text(self, text: str, keys: Keys) -> str:
         self.characters += len(text)

@@ -8,6 +8,7 @@ from dq_core.sql.scanner import first_look_alike, foreign_sign
 
 # What the faulty line looks like, and the cause. The first that fits is told.
 _CAUSES = (
+    ("^\ufeff", "it starts with a byte-order mark (U+FEFF), as when two files are joined. Delete it."),
     (r"^ *\t|[:-]\t", "it has a tab, where YAML allows only spaces."),
     (r"^[ -]*\w+: +(query|partition) *: ", 'a filter with a colon in it needs quotes: filter: "query: ...".'),
     (r"^[ -]*(\w+: +)?[>|]\S*[^-+\s]|^[ -]*(\w+: +)?> +\S", 'YAML reads a leading ">" as a block. Write "when > 5".'),
@@ -35,7 +36,7 @@ def explain(error: yaml.YAMLError, content: bytes) -> tuple[int, str]:
         return line, "the file is not UTF-8. Save it as UTF-8."
     assert isinstance(error, yaml.MarkedYAMLError)
     numbers = [mark.line for mark in (error.problem_mark, error.context_mark) if mark] or [0]
-    lines = content.decode("utf-8", "replace").split("\n")
+    lines = content.decode("utf-8-sig", "replace").split("\n")
     problem = error.problem or "unreadable text"
     # A scanner's fault starts at its context, as with a quote that is never closed.
     suspects = [*reversed(numbers)] if isinstance(error, yaml.scanner.ScannerError) else numbers[:1]

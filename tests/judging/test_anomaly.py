@@ -186,3 +186,11 @@ def test_the_unit_does_not_matter(seed, unit):
     values = noisy(WEEK * 4, seed=seed)
     band, scaled = band_after(values), band_after([value * unit for value in values])
     assert sorted([scaled.low / unit, scaled.high / unit]) == pytest.approx([band.low, band.high])
+
+
+@pytest.mark.parametrize("length", [14, 15, 21])
+@pytest.mark.parametrize("phase", range(4))
+def test_a_small_cycle_that_is_no_week_is_not_taken_for_a_trend(length, phase):
+    at = datetime(2026, 3, 27, 2, tzinfo=UTC)
+    band = expected_band([(at - timedelta(days=back), 100.0 + (phase - back) % 4) for back in range(length, 0, -1)], at)
+    assert 90 < band.low <= 100 + phase <= band.high < 112

@@ -78,6 +78,9 @@ class Cluster:
         self._stop("triggerer")
         self._start("triggerer", "--skip-serve-logs")
 
+    def descendants(self, component):
+        return psutil.Process(self._components[component].pid).children(recursive=True)
+
     def get(self, path, **parameters):
         """A path is under /api/v2 unless it starts with a slash."""
         return self._request("GET", path, params=parameters)

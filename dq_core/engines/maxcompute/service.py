@@ -19,6 +19,7 @@ T = TypeVar("T")
 # Ours are the only retries, or the two would multiply. PyODPS would wait 120 s for a silent host.
 _CLIENT_OPTIONS = {"retry_times": 0, "connect_timeout": 10, "read_timeout": 60}
 _ATTEMPTS = 5
+FIRST_RETRY_SECONDS = 0.25
 _SIGN_IN_CODES = re.compile("Unauthorized|SignatureNotMatch|AccessKey|InvalidSecurityToken|Authenticat|ODPS-04100[345]")
 _HEALING_CODES = re.compile("QuotaExceeded|SlotExceeded|QPSExceeded|FlowExceeded|DataVersionError|ODPS-0110141")
 
@@ -50,7 +51,7 @@ class Service:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda e: isinstance(e, RuleError) and e.reason in RuleError.RETRYABLE),
             stop=tenacity.stop_after_attempt(attempts),
-            wait=tenacity.wait_exponential(multiplier=0.25, max=8) + tenacity.wait_random(0, 0.1),
+            wait=tenacity.wait_exponential(FIRST_RETRY_SECONDS) + tenacity.wait_random(0, FIRST_RETRY_SECONDS),
             reraise=True,
         )
         answer: T = retrying(self._attempt, request)

@@ -10,11 +10,14 @@ from dq_core.sql.tables import NUMBERS, TIMES, Kind
 class MySqlDialect(Dialect):
     title = "MySQL"
     lexicon = Lexicon(backslash_escapes=True, line_comment=r"--(?=[\x00-\x20\x7f]|\Z)|#")
-    text_type = "CHAR"
     size_meaning = "an estimate, from the server's statistics of the whole table's data and indexes"
 
     def moment_sql(self, node: t.Moment) -> str:
         return f"'{node.value.date() if node.kind == Kind.DATE else node.value}'"
+
+    def astext_sql(self, node: t.AsText) -> str:
+        # A CAST would have the connection's collation, which MySQL refuses to mix with a column's.
+        return f"CONCAT({self.write(node.value)})"
 
     def asnumber_sql(self, node: t.AsNumber) -> str:
         # As they are, a FLOAT arrives with six digits and a BIT as bytes.

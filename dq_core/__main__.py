@@ -1,0 +1,7 @@
+"""`python -m dq_core`, which is `dq`."""
+
+import sys
+
+from dq_core.cli import main
+
+sys.exit(main())

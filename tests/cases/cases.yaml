@@ -1,0 +1,290 @@
+# One table of cases for every engine. A case is [rule, status, value or reason], and a group's cases run as one spec.
+# A group runs on dq_orders with the filter dt = '$[yyyymmdd-1]', unless it says otherwise.
+
+counts and aggregates:
+  cases:
+    - [row_count > 0, pass, "5"]
+    - [missing_count(amount) = 0, fail, "1"]
+    - [missing_percent(part) <= 60%, pass, "0.6"]
+    - [missing_count(created) = 0, pass, "0"]
+    - [min(amount) >= 0, fail, "-5"]
+    - [max(amount) <= 20, pass, "20"]
+    - [sum(amount) = 15.3, pass, "15.3"]
+    - [avg(amount) = 3.825, pass, "3.825"]
+    - [avg(customer) between 4 and 4.25, pass, "4.25"]
+    - [min(ratio) = 0.1, pass, "0.1"]
+    - [sum(flag) = 3, pass, "3"]
+    - [min(flag) = 0, pass, "0"]
+    - [sum(big) = 18455751272964292607, pass, "18455751272964292607"]
+    - [{assertion: max(big) = 9007199254740992, filter: id = 1}, fail, "9007199254740993"]
+    - [{assertion: sum(amount) = 0.3, filter: "state = 'paid'"}, pass, "0.3"]
+    - [{assertion: missing_percent(amount) < 50%, filter: "state = 'open'"}, fail, "0.5"]
+    - [{assertion: missing_percent(part) < 70%, filter: "code = 'x'"}, pass, "0.6666666666666666666666666667"]
+
+keys:
+  cases:
+    - [duplicate_count(code) = 0, fail, "2"]
+    - [duplicate_percent(code) < 50%, pass, "0.4"]
+    - [duplicate_count(part) = 0, pass, "0"]
+    - ["duplicate_count(code, part) = 0", fail, "1"]
+    - ["duplicate_count(part, paid, amount) = 0", pass, "0"]
+    - ["duplicate_count(big, customer) = 0", pass, "0"]
+    - [distinct_count(state) = 2, pass, "2"]
+    - ["distinct_count(code, part) = 3", pass, "3"]
+    - [distinct_percent(id) = 100%, pass, "1"]
+    - [{assertion: "duplicate_count(code, part) = 0", filter: "state = 'paid'"}, pass, "0"]
+    - [{assertion: duplicate_count(code) = 0, filter: "state = 'paid' OR id = 6 OR id = 7"}, fail, "1"]
+
+thresholds:
+  cases:
+    - [row_count between 5 and 5, pass, "5"]
+    - [row_count between (5 and 6, fail, "5"]
+    - [row_count between 4 and 5), fail, "5"]
+    - [row_count not between 1 and 4, pass, "5"]
+    - [row_count <> 5, fail, "5"]
+    - [{assertion: row_count, warn: when > 4, fail: when > 5}, warn, "5"]
+    - [{assertion: row_count > 100, warn: when < 1000}, fail, "5"]
+    - [{assertion: row_count > 1, fail: [when = 1, when = 5]}, fail, "5"]
+    - [{assertion: row_count, pass: [when = 1, when = 5]}, pass, "5"]
+
+time variables in filters:
+  filter: "dt >= '20260101'"
+  cases:
+    - [{assertion: row_count > 0, filter: "dt = $[yyyymmdd-2]"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "dt=$[yyyymmdd-3/24]/hh=$[hh24-3/24]"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "partition:dt=${bizdate}"}, pass, "5"]
+    - [{assertion: row_count > 0, filter: "dt = $bizdate AND hh = 09"}, pass, "1"]
+    - [{assertion: row_count > 0, filter: "created >= $[yyyy-mm-dd-1] AND created < '$[yyyymmdd]'"}, pass, "5"]
+    - [{assertion: row_count > 0, filter: "created >= TIMESTAMP '$[yyyy-mm-dd hh24:mi:ss-1/24]'"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "stamp >= '$[yyyy-mm-dd-1]' AND stamp < '$[yyyy-mm-dd]'"}, pass, "3"]
+    - [{assertion: row_count > 0, filter: "dt LIKE '${yyyymm}%'"}, pass, "9"]
+    - [{assertion: missing_count(id) = 0, filter: "dt = '$[yyyymmdd-9]'"}, fail, no_data]
+    - [{assertion: missing_count(id) = 0, filter: "dt = '$[yyyymmdd]' AND state = 'gone'"}, pass, "0"]
+    - [{assertion: missing_count(id) = 0, filter: "query: dt = '$[yyyymmdd]' AND state = 'gone'"}, pass, "0"]
+    - [{assertion: missing_count(id) = 0, filter: "query: id BETWEEN 1 AND 9 AND dt = '$[yyyymmdd-9]'"}, fail, no_data]
+
+no data:
+  filter: "dt = '$[yyyymmdd-9]'"
+  cases:
+    - [row_count = 0, pass, "0"]
+    - [row_count > 0, fail, "0"]
+    - [missing_count(id) = 0, fail, no_data]
+    - [duplicate_count(id) = 0, fail, no_data]
+    - [{assertion: max(id) < 9, onEmpty: warn}, warn, no_data]
+    - [{assertion: max(id) < 9, onEmpty: pass}, pass, no_data]
+    - ["row_count(group_by=state) >= 0", fail, no_data]
+    - [{assertion: n = 0, n: {query: "SELECT COUNT(*) FROM ${table} WHERE ${filter}"}}, fail, no_data]
+
+values that do not exist:
+  cases:
+    - [{assertion: max(amount) < 9, filter: id = 3}, fail, no_data]
+    - [{assertion: missing_percent(id) = 0%, filter: id = 99}, fail, no_data]
+    - [{assertion: missing_count(id) = 0, filter: id = 99}, pass, "0"]
+
+predicates:
+  table: dq_staff
+  filter: null
+  cases:
+    - [{assertion: row_count > 0, filter: pay > 50}, pass, "3"]
+    - [{assertion: row_count > 0, filter: pay NOT BETWEEN 40 AND 70}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "team NOT IN ('web', 'ops')"}, pass, "2"]
+    - [{assertion: row_count = 0, filter: "pay NOT IN (40, NULL)"}, pass, "0"]
+    - [{assertion: row_count > 0, filter: "team IS NULL OR name LIKE 'An_'"}, pass, "3"]
+    - [{assertion: row_count > 0, filter: "pay + order IS NULL"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "pay / 4 = 2.5"}, pass, "1"]
+    - [{assertion: row_count > 0, filter: "pay / (order - 1) IS NULL"}, pass, "3"]
+    - [{assertion: row_count > 0, filter: "name || team IS NULL OR name || '-' || pay = 'Bo-70'"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "-pay < -60 AND 金额 IS NULL"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "pay = '40' OR pay LIKE '9%'"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "CASE team WHEN 'web' THEN pay ELSE 0 END > 50"}, pass, "1"]
+    - [{assertion: row_count > 0, filter: "COALESCE(pay, 0) < 20 AND UPPER(team) = \"LAW\""}, pass, "2"]
+    - [missing_count(order) = 1, pass, "1"]
+    - [missing_count(金额) = 2, pass, "2"]
+
+subqueries:
+  table: dq_staff
+  filter: null
+  cases:
+    - [{assertion: row_count > 0, filter: "pay > ALL (SELECT pay FROM dq_staff WHERE team = 'web')"}, pass, "2"]
+    - [{assertion: row_count = 0, filter: "pay > ALL (SELECT pay FROM dq_staff WHERE team = 'law')"}, pass, "0"]
+    - [{assertion: row_count > 0, filter: "pay > ALL (SELECT pay FROM dq_staff WHERE team = 'none')"}, pass, "6"]
+    - [{assertion: row_count > 0, filter: "NOT pay < SOME (SELECT pay FROM dq_staff WHERE team = 'web')"}, pass, "3"]
+    - [{assertion: row_count > 0, filter: "pay = ALL (SELECT pay FROM dq_staff WHERE team = 'ops')"}, pass, "1"]
+    - [{assertion: row_count > 0, filter: "pay >= ALL (SELECT MAX(pay) FROM dq_staff GROUP BY team)"}, pass, "1"]
+    - [{assertion: row_count > 0, filter: "pay >= ALL (SELECT s.pay FROM dq_staff s WHERE s.team = me.team)"}, pass, "3"]
+    - [{assertion: row_count > 0, filter: "NOT (name = 'Ed' OR NOT pay > ALL (SELECT pay FROM dq_staff WHERE team = 'web'))"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "EXISTS (SELECT 1 FROM dq_customers cu WHERE cu.id = c.order)"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "NOT EXISTS (SELECT * FROM dq_customers WHERE id = dq_staff.order)"}, pass, "4"]
+    - [{assertion: row_count > 0, filter: "pay = 10 OR EXISTS (SELECT 1 FROM dq_customers cu WHERE cu.id = c.order)"}, pass, "3"]
+    - [{assertion: row_count > 0, filter: "EXISTS (SELECT 1 FROM dq_customers WHERE country = 'DE')"}, pass, "6"]
+    - [{assertion: row_count > 0, filter: "EXISTS (SELECT 1 FROM dq_staff WHERE dq_staff.team = c.team AND name <> c.name)"}, pass, "4"]
+    - [{assertion: row_count = 0, filter: "order NOT IN (SELECT id FROM dq_customers)"}, pass, "0"]
+    - [{assertion: row_count > 0, filter: "order IN (SELECT id FROM dq_customers UNION SELECT 6 FROM dq_customers)"}, pass, "3"]
+    - [{assertion: row_count > 0, filter: "pay > (SELECT AVG(pay) FROM dq_staff)"}, pass, "3"]
+    - [{assertion: row_count > 0, filter: "order IN (SELECT a.id FROM dq_customers a JOIN dq_staff b ON a.id = b.order WHERE pay > 50)"}, pass, "1"]
+    - [{assertion: missing_percent(金额) = 100%, filter: "pay > ALL (SELECT pay FROM dq_staff WHERE team = 'web')"}, pass, "1"]
+    - [{assertion: row_count > 0, filter: "pay IN (SELECT pay FROM dq_customers)"}, error, no_column]
+
+strings stay as typed:
+  table: dq_texts
+  filter: null
+  variables: {s: "zz' OR '1'='1", t: "zz\\", n: "-1", word: "it's"}
+  cases:
+    - [{assertion: row_count = 1, filter: "v = 'it''s'"}, pass, "1"]
+    - [{assertion: row_count = 1, filter: v = 'C:\new'}, pass, "1"]
+    - [{assertion: row_count = 1, filter: "v = 'a;b]]>c'"}, pass, "1"]
+    - [{assertion: row_count = 1, filter: "v LIKE '%!%' ESCAPE '!'"}, pass, "1"]
+    - [{assertion: row_count = 1, filter: v LIKE '%\_%'}, pass, "1"]
+    - [{assertion: row_count = 1, filter: v LIKE '%\\%' ESCAPE '\'}, pass, "1"]
+    - [{assertion: row_count = 1, filter: v LIKE 'C:\n%' ESCAPE '!'}, pass, "1"]
+    - [{assertion: row_count = 1, filter: "v = 010"}, pass, "1"]
+    - [{assertion: row_count = 1, filter: "v = '数据质量' -- a comment"}, pass, "1"]
+    - [{assertion: row_count = 0, filter: "v = '${s}' OR v = ${s} OR v = '${t}'"}, pass, "0"]
+    - [{assertion: row_count = 0, filter: "query: v = '${s}' OR v = ${s} OR v = '${t}'"}, pass, "0"]
+    - [{assertion: row_count = 1, filter: "query: v = ${word} -- why"}, pass, "1"]
+    - [{assertion: row_count = 1, filter: "query: id -${n} = 1"}, pass, "1"]
+    - [{assertion: row_count = 1, filter: v = "id"}, error, bad_rule]
+
+missing and invalid values:
+  table: dq_texts
+  filter: null
+  cases:
+    - [{assertion: missing_count(v) = 0, missing: {values: ["", N/A, null, "it's"]}}, fail, "4"]
+    - [{assertion: missing_count(v) = 0, missing: {regex: '^\s*$'}}, fail, "2"]
+    - [{assertion: missing_count(id) = 0, missing: {values: ["0", N/A, "3.0"]}}, fail, "2"]
+    - [{assertion: missing_count(id) = 0, missing: {values: [N/A]}}, pass, "0"]
+    - [{assertion: invalid_count(v) = 0, valid: {values: [ok, 数据质量, 😀]}}, fail, "13"]
+    - [{assertion: invalid_count(v) = 0, valid: {values: [ok]}, missing: {values: ["", N/A]}}, fail, "13"]
+    - [{assertion: invalid_percent(v) < 50%, valid: {values: [ok]}, filter: id < 6}, fail, "0.6666666666666666666666666667"]
+    - [{assertion: invalid_distinct_count(code) = 0, valid: {values: [ok]}}, error, no_column]
+    - [{assertion: invalid_count(v) = 0, valid: {regex: '^\d+$'}}, fail, "15"]
+    - [{assertion: invalid_count(v) = 0, valid: {regex: '^ok'}}, fail, "14"]
+    - [{assertion: invalid_count(v) = 0, valid: {regex: '(?i)^OK$'}}, fail, "14"]
+    - [{assertion: invalid_count(v) = 0, valid: {regex: '^[\u4e00-\u9fa5]{4}$'}}, fail, "15"]
+    - [{assertion: invalid_count(v) = 0, valid: {regex: '^.$'}}, fail, "15"]
+    - [{assertion: invalid_count(v) = 0, valid: {regex: '^\p{L}+$'}}, fail, "12"]
+    - [{assertion: invalid_count(v) = 0, valid: {minLength: 2, maxLength: 3}}, fail, "6"]
+    - [{assertion: invalid_count(id) = 0, valid: {min: 1, max: 14.5}}, fail, "3"]
+    - [{assertion: invalid_count(id) = 0, valid: {regex: '^\d$'}}, fail, "7"]
+    - [{assertion: invalid_count(v) = 0, valid: {min: 1}}, error, wrong_type]
+
+row conditions and references:
+  cases:
+    - [{assertion: violation_count = 0, condition: paid >= created}, fail, "1"]
+    - [{assertion: violation_percent < 50%, condition: paid IS NOT NULL AND paid >= created}, fail, "0.8"]
+    - [{assertion: violation_count = 0, condition: amount >= 0, filter: "state = 'paid'"}, pass, "0"]
+    - [{assertion: violation_count = 0, condition: "amount <= ALL (SELECT active FROM dq_customers)"}, fail, "3"]
+    - [{assertion: orphan_count(customer) = 0, references: {table: dq_customers, fields: id}}, fail, "2"]
+    - [{assertion: orphan_percent(customer) = 0%, references: {table: dq_customers, fields: id, filter: active = 1}}, fail, "0.6"]
+    - [{assertion: orphan_count(customer) = 0, references: {table: dq_customers, fields: code}}, fail, "2"]
+    - [{assertion: "orphan_count(id, amount) = 0", references: {table: dq_copy, fields: [order_id, amount], filter: "dt = '$[yyyymmdd-1]'"}}, fail, "2"]
+    - [{assertion: orphan_count(customer) = 0, references: {table: dq_orders, fields: id, filter: "dt = '$[yyyymmdd-2]'"}}, fail, "2"]
+    - [{assertion: invalid_distinct_count(code) = 0, valid: {values: [y]}}, fail, "1"]
+
+freshness:
+  filter: "dt >= '20260101'"
+  cases:
+    - [freshness(created) < 2h, pass, "3600"]
+    - [freshness(created) < 1h, fail, "3600"]
+    - [{assertion: freshness(created) < 1h, ahead: 3h}, pass, "-10800"]
+    - [freshness(stamp) <= 60m, pass, "3600"]
+    - [{assertion: freshness(created) < 1d, filter: id = 9}, fail, no_data]
+    - [freshness(amount) < 1d, error, wrong_type]
+
+other kinds of column:
+  table: dq_times
+  filter: null
+  cases:
+    - [freshness(day) < 1d2h, fail, "93600"]
+    - [{assertion: freshness(day_text) <= 26h, timeFormat: yyyymmdd}, pass, "93600"]
+    - [{assertion: freshness(day_number) <= 26h, timeFormat: yyyymmdd}, pass, "93600"]
+    - [{assertion: freshness(moment_text) < 1h, timeFormat: "yyyy-mm-dd hh24:mi:ss"}, pass, "1800"]
+    - [{assertion: freshness(seconds) < 1h, timeFormat: unix_seconds}, pass, "1800"]
+    - [{assertion: freshness(millis) < 1h, timeFormat: unix_milliseconds}, pass, "1799.5"]
+    - [{assertion: freshness(millis) < 1h, timeFormat: unix_seconds}, fail, no_data]
+    - [freshness(day_text) < 1d, error, wrong_type]
+    - [max(small) > 0, pass, "1234567.875"]
+    - [{assertion: invalid_count(small) = 0, valid: {values: ["0.1", "1234567.875"]}}, pass, "0"]
+    - [{assertion: invalid_count(day) = 0, valid: {min: "2026-03-05", max: "2026-03-06"}}, fail, "2"]
+    - [{assertion: missing_count(day) = 0, missing: {values: ["2026-03-04", "0000-00-00", soon]}}, fail, "2"]
+    - [{assertion: invalid_count(day_number) = 0, valid: {format: date_yyyymmdd}}, fail, "1"]
+    - [{assertion: row_count > 0, filter: "day = 20260305 OR day > '2026-03-06 12:00:00'"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "day BETWEEN '2026-03-04 01:00:00' AND '2026-03-07'"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "day = '2026-02-30'"}, error, bad_rule]
+    - [{assertion: row_count > 0, filter: "day_number >= '2026-03-05'"}, error, bad_rule]
+    - [sum(day_text) > 0, error, wrong_type]
+    - [max(day) > 0, error, wrong_type]
+    - [sum(nothing) = 0, fail, no_data]
+
+custom SQL:
+  cases:
+    - [{assertion: n = 5, n: {query: "SELECT COUNT(*) FROM ${table} WHERE ${filter};"}}, pass, "5"]
+    - [{assertion: n = 2, filter: "state = 'paid' OR id = 6", n: {query: "SELECT COUNT(*) FROM ${table} WHERE ${filter}"}}, pass, "2"]
+    - [{assertion: n = 7, n: {query: "SELECT SUM(amount) FROM ${tableName} WHERE dt = '$[yyyymmdd-2]' -- then"}}, pass, "7"]
+    - [{assertion: n = 0, n: {query: "SELECT MAX(id) FROM dq_customers WHERE id > 9"}}, fail, no_data]
+    - [{assertion: n = 0, n: {query: "SELECT id FROM dq_customers WHERE id > 9"}}, fail, no_data]
+    - [{assertion: n = 1, n: {query: SELECT id FROM dq_customers}}, error, bad_value]
+    - [{assertion: n = 1, n: {query: "SELECT 1 AS a, 2 AS b"}}, error, bad_value]
+    - [{assertion: n = 1, n: {query: "SELECT 'one' AS a"}}, error, bad_value]
+
+one rule's error spares the rest:
+  cases:
+    - [row_count = 5, pass, "5"]
+    - [missing_count(nope) = 0, error, no_column]
+    - [{assertion: row_count = 5, filter: no_such_function(id) = 1}, error, null]
+    - [min(id) = 1, pass, "1"]
+    - [{assertion: max(id) = 5, filter: "query: nope = 1"}, error, null]
+    - [{assertion: max(id) = 2, filter: "state = 'paid'"}, pass, "2"]
+
+templates:
+  cases:
+    - [{templateId: "SYSTEM:table:table_count:fixed:0"}, pass, "5"]
+    - [{templateId: "SYSTEM:field:null_value:fixed:0", fields: [amount]}, fail, "1"]
+    - [{templateId: "SYSTEM:field:null_value_percent:fixed", fields: amount, fail: when > 20%}, pass, "0.2"]
+    - [{templateId: "SYSTEM:fields:duplicated_count:fixed:0", fields: [code, part]}, fail, "1"]
+    - [{templateId: "SYSTEM:field:count_not_in:fixed:0", fields: state, valid: {values: [paid]}}, fail, "2"]
+    - [{templateId: "SYSTEM:field:pattern_match_email:fixed", fields: code, pass: when = 0}, fail, "4"]
+    - [{templateId: "SYSTEM:field:group_by_metric_check:fixed", fields: code, templateParameters: {metric: max(id)}, pass: when > 3}, fail, "1"]
+
+groups:
+  cases:
+    - [{assertion: group by, fields: state, rules: [{assertion: row_count, fail: when < 2}]}, fail, "1"]
+    - ["sum(amount, group_by=state) > -9", pass, "0"]
+    - ["sum(amount, group_by=state) > 0", fail, "1"]
+    - ["max(paid, group_by=state) > 0", error, wrong_type]
+    - ["max(ratio, group_by=[code, part]) < 1", fail, "1"]
+    - ["row_count(group_by=stamp) = 1", pass, "0"]
+    - ["missing_percent(part, group_by=hh) < 100%", fail, "1"]
+    - ["duplicate_count(code, group_by=state) = 0", fail, "1"]
+    - [{assertion: "row_count(group_by=state) = 1", filter: "code = 'x'"}, fail, "1"]
+    - [{assertion: "min(amount, group_by=id) > -9", onEmpty: warn}, warn, no_data]
+    - [{assertion: "missing_count(id, group_by=state) = 0", filter: id = 99}, pass, "0"]
+    - [{assertion: "row_count(group_by=state) > 0", filter: id = 99}, fail, "0"]
+
+comparisons:
+  datasets:
+    - {name: a, primary: true, tables: dq_orders, filter: "dt = '$[yyyymmdd-1]'"}
+    - {name: b, tables: dq_copy, filter: "dt = '$[yyyymmdd-1]'"}
+    - {name: gone, tables: dq_copy, filter: "dt = '$[yyyymmdd-9]'"}
+  cases:
+    - ["diff(row_count, b.row_count) = 0", fail, "-1"]
+    - ["diff_percent(row_count, b.row_count) between -20% and 20%", pass, "-0.1666666666666666666666666667"]
+    - ["diff(sum(amount), sum(b.amount)) = 8", pass, "8"]
+    - ["diff(max(id), b.max(order_id)) = -6", pass, "-6"]
+    - ["diff(distinct_count(id), row_count) = 0", pass, "0"]
+    - [{assertion: "diff(row_count, b.row_count) = 0", filter: amount < 1}, fail, "1"]
+    - [{assertion: "diff(rows, b.rows) = 0", diff: {keyFields: {primary: id, reference: order_id}}}, fail, "3"]
+    - [{assertion: "diff(rows, b.rows) = 0", diff: {keyFields: {primary: id, reference: order_id}, fields: amount}}, fail, "4"]
+    - [{assertion: "diff(rows, b.rows) = 0", diff: {keyFields: {primary: id, reference: order_id}, fields: [amount, state]}}, fail, "5"]
+    - [{assertion: "diff(m, b.n) = 0", m: {query: "SELECT COUNT(*) FROM dq_staff"}, b.n: {query: "SELECT COUNT(*) FROM ${table} WHERE ${filter}"}}, pass, "0"]
+    - ["diff(row_count, gone.row_count) = 0", fail, "5"]
+    - ["diff_percent(row_count, gone.row_count) < 500%", fail, null]
+    - ["diff(missing_count(id), missing_count(gone.order_id)) = 0", fail, no_data]
+
+comparisons of nothing:
+  datasets:
+    - {name: a, primary: true, tables: dq_orders, filter: "dt = '$[yyyymmdd-9]'"}
+    - {name: b, tables: dq_copy, filter: "dt = '$[yyyymmdd-9]'"}
+  cases:
+    - ["diff(row_count, b.row_count) = 0", fail, no_data]
+    - [{assertion: "diff(rows, b.rows) = 0", diff: {keyFields: {primary: id, reference: order_id}}}, fail, no_data]

@@ -1,0 +1,72 @@
+"""The tables that the cases run on. The base time is 2026-03-06 02:00 in Shanghai, so the day checked is the 5th."""
+
+from datetime import UTC, date, datetime
+from decimal import Decimal as D
+
+
+def at(day, hour, minute=0):
+    return datetime(2026, 3, day, hour, minute)
+
+
+def utc(day, hour):
+    return datetime(2026, 3, day, hour, tzinfo=UTC)
+
+
+# fmt: off
+TABLES = {
+    "dq_orders": (
+        {"id": "int", "state": "text", "code": "text", "part": "text", "amount": "decimal", "big": "int",
+         "ratio": "double", "flag": "bool", "customer": "int", "created": "datetime", "paid": "datetime",
+         "stamp": "instant", "dt": "text", "hh": "text"},
+        [
+            (1, "paid", "x", "p", D("0.1"), 9007199254740993, 0.5, True, 1, at(5, 9), at(5, 10), utc(4, 16), "20260305", "09"),
+            (2, "paid", "x", None, D("0.2"), 9223372036854775807, 0.25, False, 2, at(5, 10), at(5, 9), utc(5, 3), "20260305", "10"),
+            (3, "open", "x", None, None, 9223372036854775807, None, True, 7, at(5, 10, 30), None, utc(5, 15), "20260305", "10"),
+            (4, "open", "y", "q", D("-5"), 0, 0.1, None, None, at(5, 23), None, None, "20260305", "23"),
+            (5, None, None, None, D("20"), None, 2.0, True, 7, at(5, 23, 30), None, utc(5, 16), "20260305", "23"),
+            (6, "paid", "z", "p", D("7"), 1, 1.0, True, 1, at(4, 12), at(4, 13), utc(4, 4), "20260304", "12"),
+            (7, "open", "z", "p", None, 1, 1.0, True, 1, at(4, 13), None, utc(4, 5), "20260304", "13"),
+            (8, "paid", "w", None, None, 1, 1.0, True, 1, at(6, 1), None, utc(5, 17), "20260306", "01"),
+            (9, "paid", "w", None, None, 1, 1.0, True, 1, at(6, 5), None, utc(5, 21), "20260306", "05"),
+        ],
+        ("dt", "hh"),
+    ),
+    "dq_copy": (
+        {"order_id": "int", "state": "text", "amount": "decimal", "dt": "text"},
+        [
+            (1, "paid", D("0.1"), "20260305"), (2, "PAID", D("0.2"), "20260305"), (3, "open", None, "20260305"),
+            (4, "open", D("5"), "20260305"), (10, "open", D("1"), "20260305"), (11, "open", D("1"), "20260305"),
+            (5, None, D("20"), "20260304"),
+        ],
+        ("dt",),
+    ),
+    "dq_customers": (
+        {"id": "int", "code": "text", "country": "text", "active": "int"},
+        [(1, "1", "CN", 1), (2, "2", "DE", 0), (3, "7x", None, 1), (None, None, "CN", 1)],
+        (),
+    ),
+    "dq_staff": (
+        {"name": "text", "team": "text", "pay": "int", "order": "int", "金额": "int"},
+        [("Ana", "web", 40, 1, 1), ("Ann", "web", 60, None, 2), ("Bo", "ops", 70, 3, None), ("Cy", None, 90, 4, None),
+         ("Di", "law", None, 5, 5), ("Ed", "law", 10, 6, 6)],
+        (),
+    ),
+    "dq_texts": (
+        {"id": "int", "v": "text"},
+        list(enumerate(["ok", "OK", "ok ", "ók", "", None, "N/A", "it's", "C:\\new", "50%", "a_b", "数据质量", "😀",
+                        "12\n", "١٢", "a;b]]>c", "010"])),
+        (),
+    ),
+    "dq_times": (
+        {"day": "date", "day_text": "text", "day_number": "int", "moment_text": "text", "seconds": "int",
+         "millis": "int", "small": "float", "nothing": "int"},
+        [
+            (date(2026, 3, 4), "20260304", 20260304, "2026-03-06 01:00:00", 1772730000, 1772730000500, 0.1, None),
+            (date(2026, 3, 5), "20260305", 20260305, "2026-03-06 01:30:00", 1772731800, 1772731800500, 1234567.875, None),
+            (date(2026, 3, 7), "20260307", 20260307, "2026-03-06 02:00:01", 1772733601, 1772733600001, None, None),
+            (None, "2026", 0, "2026-03-06 01:45", None, None, None, None),
+        ],
+        (),
+    ),
+}
+# fmt: on

@@ -1,0 +1,137 @@
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+
+from dq_core.metrics.catalog import METRICS
+from dq_core.spec.loading import load_spec
+from tests.cases.tables import TABLES
+from tests.conftest import ENGINES
+
+GROUPS = yaml.safe_load(Path(__file__).with_name("cases.yaml").read_text("utf-8"))
+REAL = ["real-maxcompute"] if os.environ.get("DQ_TEST_MAXCOMPUTE") else []
+
+
+@pytest.fixture(scope="module", params=[*ENGINES, *REAL])
+def loaded(request, open_backend):
+    with open_backend(request.param) as backend:
+        for name, (columns, rows, partition_keys) in TABLES.items():
+            backend.create(name, columns, rows, partition_keys)
+        yield backend
+
+
+def spec_for(group):
+    filter_ = group.get("filter", "dt = '$[yyyymmdd-1]'")
+    own = {"tables": group.get("table", "dq_orders")} | ({"filter": filter_} if filter_ else {})
+    datasets = [{"dataSource": {"name": "db"}, **dataset} for dataset in group.get("datasets", [own])]
+    return {"datasets": datasets, "rules": [rule for rule, _, _ in group["cases"]]}
+
+
+@pytest.mark.parametrize("name", GROUPS)
+def test_every_engine_gives_the_same_answers(loaded, name):
+    group = GROUPS[name]
+    result = loaded.run_spec(spec_for(group), variables=group.get("variables"))
+    wrong = [
+        f"{rule}: wanted {status} {wanted}, got {check.status} {check.value}: {check.message}"
+        for (rule, status, wanted), check in zip(group["cases"], result.checks, strict=True)
+        # Engines name the fault in bad SQL differently.
+        if check.status != status
+        or not (wanted == (check.reason or check.value) or (status, wanted) == ("error", None))
+    ]
+    assert not wrong, "\n".join(wrong)
+
+
+def test_every_metric_has_a_case():
+    used = {
+        term.metric
+        for group in GROUPS.values()
+        for check in load_spec(spec_for(group)).checks
+        for term in check.rule.terms
+    }
+    # A table's size differs by engine, and is tested with each.
+    assert set(METRICS) - used == {"table_size"}
+
+
+def test_offending_rows_are_those_that_were_counted(loaded):
+    collect = {"collectFailedRows": True}
+    rules = [
+        {"assertion": "missing_count(part) = 0", "filter": "code = 'x'", **collect},
+        {"assertion": "duplicate_count(code, part) = 0", "excludeColumns": "Customer", **collect},
+        {"assertion": "orphan_count(customer) = 0", "references": {"table": "dq_customers", "fields": "id"}, **collect},
+        {"assertion": "violation_count = 0", "condition": "id > 9", "failedRowsLimit": 3, **collect},
+        {"assertion": "min(amount) > 0", "failedRowsQuery": "SELECT id, big FROM ${table} WHERE ${filter} AND amount < 0", **collect},
+        {"assertion": "missing_count(id) = 0", **collect},
+        {"assertion": "missing_count(part) = 0"},
+    ]  # fmt: skip
+    result = loaded.run(rules, "dq_orders", "dt = '$[yyyymmdd-1]'", {"excludeColumns": "big"})
+    missing, repeated, orphans, limited, own, passed, not_asked = result.checks
+
+    def ids(check):
+        return sorted(row[0] for row in check.failed_rows.rows)
+
+    assert [ids(missing), ids(repeated), ids(orphans), ids(own)] == [["2", "3"], ["2", "3"], ["3", "5"], ["4"]]
+    assert len(limited.failed_rows.rows) == 3
+    assert own.failed_rows.columns == ["id"]
+    assert {"big", "customer"} & set(repeated.failed_rows.columns) == set()
+    assert "customer" in missing.failed_rows.columns
+    assert (passed.failed_rows, passed.failed_rows_sql, not_asked.failed_rows) == (None, None, None)
+    assert not_asked.failed_rows_sql not in result.statements
+    assert missing.failed_rows_sql in result.statements
+    assert "23:30" not in str(result.to_json())
+
+
+def test_a_misspelt_exclusion_keeps_no_rows(loaded):
+    rule = {"assertion": "missing_count(team) = 0", "collectFailedRows": True, "excludeColumns": "pai"}
+    check = loaded.check(rule, "dq_staff")
+    assert (check.status, check.failed_rows) == ("fail", None)
+    assert "excludeColumns names no such column: pai" in check.message
+
+
+def test_differing_keys_are_listed_with_how_they_differ(loaded):
+    diff = {"keyFields": {"primary": "id", "reference": "order_id"}, "fields": "amount"}
+    spec = spec_for(GROUPS["comparisons"])
+    spec["rules"] = [{"assertion": "diff(rows, b.rows) = 0", "diff": diff, "collectFailedRows": True}]
+    [check] = loaded.run_spec(spec).checks
+    assert dict(check.failed_rows.rows) == {
+        "4": "fields differ",
+        "5": "extra in primary",
+        "10": "extra in reference",
+        "11": "extra in reference",
+    }
+
+
+def test_failed_groups_are_named_with_null_among_them(loaded):
+    check = loaded.check("max(id, group_by=state) < 3", "dq_orders", "dt = '20260305'")
+    assert {group["group"]["state"]: group["value"] for group in check.details["failed_groups"]} == {
+        "open": "4",
+        None: "5",
+    }
+    assert "2 of 3 groups" in check.message
+    assert "state=NULL (5)" in check.message
+
+
+def test_a_wrong_kind_of_column_is_named_with_its_type(loaded):
+    message = loaded.check("sum(name) > 0", "dq_staff").message.lower()
+    assert message.startswith(("sum needs a number, but name is varchar", "sum needs a number, but name is string"))
+
+
+def test_a_missing_table_errors_only_its_own_checks(loaded):
+    spec = {"datasets": {"tables": ["dq_absent", "dq_staff"], "dataSource": {"name": "db"}}, "rules": "row_count > 0"}
+    assert [(check.table, check.reason) for check in loaded.run_spec(spec).checks] == [
+        ("dq_absent", "no_table"),
+        ("dq_staff", None),
+    ]
+
+
+def test_table_size_is_positive_and_says_what_it_is(loaded):
+    check = loaded.check("table_size between 1B and 1GB", "dq_staff")
+    assert check.status == "pass"
+    assert ("metadata" if loaded.engine == "maxcompute" else "an estimate") in check.message
+
+
+def test_a_tables_plain_rules_share_one_statement(loaded):
+    rules = [rule for name in ("counts and aggregates", "keys", "thresholds") for rule, _, _ in GROUPS[name]["cases"]]
+    result = loaded.run(rules, "dq_orders", "dt = '$[yyyymmdd-1]'")
+    assert len(result.statements) == 1
+    assert {check.sql for check in result.checks} == set(result.statements)

@@ -1,0 +1,235 @@
+import pytest
+
+from dq_core import SpecError
+from dq_core.engines.mysql.dialect import MySqlDialect
+from dq_core.planning.reader import Memory
+from dq_core.runner.rehearsal import rehearse
+from dq_core.spec.loading import load_spec
+from dq_core.spec.system_templates import SYSTEM_TEMPLATES
+from dq_core.timevars.base import parse_base_time, parse_zone
+from tests.support.backends import AT, ZONE, spec_of
+
+
+def warnings_of(spec, at=AT):
+    loaded = load_spec(spec)
+    dialects = dict.fromkeys(loaded.sources, MySqlDialect())
+    return [
+        w.message for w in rehearse(loaded, [parse_base_time(at, parse_zone(ZONE))], dialects, {"v": "x"}, Memory())
+    ]
+
+
+def refusal(spec, **options):
+    with pytest.raises(SpecError) as raised:
+        warnings_of(spec, **options)
+    return str(raised.value)
+
+
+def custom(query):
+    return {"assertion": "n = 0", "n": {"query": query}}
+
+
+RULES = [
+    ("mising_count(a) = 0", 'unknown metric "mising_count". Did you mean "missing_count"?'),
+    ("row_count", "has no threshold"),
+    ("row_count(a) > 0", "takes no column"),
+    ("max > 0", "takes one column"),
+    ("max(a, b) > 0", "takes one column"),
+    ("max(a + b) > 0", "cannot read"),
+    ("max(a > 0", "cannot read"),
+    ("row_count > 1,000", "without commas"),
+    ("row_count > 0 and row_count < 9", "cannot read the threshold"),
+    ("row_count between 9 and 1", "lower end must come first"),
+    ("missing_percent(a) < 5", "Write 5% or 0.05"),
+    ("change 1 day ago percent for row_count < 10", "Write 10% or 0.1"),
+    ("missing_count(a) < 5%", "*_percent"),
+    ("row_count < 2h", "gives a count"),
+    ("invalid_count(a) = 0", "needs the key `valid`"),
+    ("change 1 fortnight ago for row_count < 1", "unknown baseline"),
+    ("change 0 days ago for row_count < 1", "unknown baseline"),
+    ("change 1 day ago row_count < 1", 'no "for"'),
+    ("change var last 7 days and 1 day ago for row_count < 1", "cannot share"),
+    ("anomaly detection fro row_count", '"fro"'),
+    ("anomaly detection for row_count > 0", "takes no threshold"),
+    ("change for schema", "needs a `warn` or `fail`"),
+    ("diff(row_count, b.row_count) = 0", 'no dataset has the name "b"'),
+    ("diff(row_count, row_count) = 0", "both sides are the same"),
+    ("rows = 0", "diff(rows, other.rows)"),
+    ({"name": "x"}, "has neither"),
+    ({"asertion": "row_count > 0"}, 'Did you mean "assertion"'),
+    ({"assertion": "row_count > 0", "templateId": "x"}, "has assertion and templateId"),
+    ({"assertion": "row_count > 0", "filtre": "a = 1"}, 'Did you mean "filter"'),
+    ({"assertion": "row_count > 0", "severity": "Low"}, "'High' or 'Normal'"),
+    ({"assertion": "row_count > 0", "enabled": "maybe"}, "true or false"),
+    ({"assertion": "row_count > 0", "enabled": False}, "no enabled rule"),
+    ({"assertion": "row_count > 0", "fields": "a"}, "`fields` goes only with"),
+    ({"assertion": "missing_count(a) = 0", "valid": {"values": [1]}}, "does not use the key `valid`"),
+    ({"assertion": "invalid_count(a) = 0", "valid": {}}, "empty"),
+    ({"assertion": "invalid_count(a) = 0", "valid": {"regexp": "a"}}, 'Did you mean "regex"'),
+    ({"assertion": "invalid_count(a) = 0", "valid": {"format": "e-mail"}}, 'Did you mean "email"'),
+    ({"assertion": "invalid_count(a) = 0", "valid": {"regex": "(?=a)"}}, "lookahead"),
+    ({"assertion": "freshness(a) < 1h", "timeFormat": "dd/mm/yyyy"}, "does not sort by time"),
+    ({"assertion": "freshness(a) < 1h", "ahead": "soon"}, "not a duration"),
+    ({"assertion": "change for schema", "fail": "when column deleted"}, 'Did you mean "column delete"'),
+    ({"assertion": "group by", "fields": "a"}, "needs `fields`, and the `rules`"),
+    ({"templateId": "SYSTEM:field:null_value:fixed", "pass": "when = 0"}, "names no field"),
+    (
+        {"templateId": "SYSTEM:field:null_values:fixed:0", "fields": "a"},
+        'Did you mean "SYSTEM:field:null_value:fixed:0"',
+    ),
+    ({"templateId": "SYSTEM:table:table_count:fixed"}, "has no threshold"),
+    ({"assertion": "m = 0", "n": {"query": "SELECT 1"}}, 'does not use the metric "n"'),
+    ({**custom("SELECT 1"), "filter": "a = 1"}, "only where it writes ${filter}"),
+    (custom("DROP TABLE t"), "must be one SELECT"),
+    (custom("SELECT 1; SELECT 2"), "second statement"),
+    (custom("SELECT 1 INTO OUTFILE '/x'"), "INTO"),
+    (custom("WITH x AS (SELECT 1) DELETE FROM t"), "read-only"),
+    (custom("WITH x AS (SELECT 1) INSERT OVERWRITE TABLE t SELECT * FROM x"), "read-only"),
+    (custom("SELECT a FROM t FOR UPDATE"), "read-only"),
+    (custom("SELECT /*!50000 1 */"), "executable comment"),
+    ({"assertion": "row_count > 0", "failedRowsQuery": "DELETE FROM t"}, "must be one SELECT"),
+]
+
+FILTERS = {
+    "a = 1) OR (1 = 1": 'unexpected ")"',
+    "(a = 1": "ends too early",
+    "a = 1 b": 'unexpected "b"',
+    "a BETWEEN 1 3": 'unexpected "3"',
+    "a IN (1,,2)": 'unexpected ","',
+    "a IN ()": 'unexpected ")"',
+    "a IS NUL": 'unexpected "NUL"',
+    "1 < a < 3": 'unexpected "<"',
+    "a": "a column stands where a condition is expected",
+    "a = 1 AND f(b)": "a function call stands",
+    "a = 1; DROP TABLE t": "second statement",
+    "a = 1 UNION SELECT 1": 'unexpected "UNION"',
+    "a = 1 LIMIT 1": 'unexpected "LIMIT"',
+    "a = 0x01": 'unexpected "0x01"',
+    "a RLIKE 'x'": "`query:`",
+    "(a, b) OVERLAPS (c, d)": "OVERLAPS",
+    "MATCH (a) AGAINST ('x')": "MATCH",
+    "a LIKE 'x' ESCAPE 'ab'": "one character",
+    "a IN (SELECT b, c FROM u)": "one named column",
+    "a = DATE '2026-02-30'": "impossible",
+    "a >= 2026-03-05": "Write '2026-03-05'",
+    "a = $[yyyy]-$[mm]-$[dd]": "Write '2026-03-06'",
+    "a = '${nope}'": "is not set",
+    "a = $bizdat": 'Did you mean "$bizdate"',
+    "a LIKE '$[yyyymm-1]%'": "add_months",
+    "partition:dt": "not a partition path",
+    "query: a = 1) OR (1 = 1": "never opened",
+    "query: (a = 1": "never closes",
+    "query: a = 'x\\') OR (1 = 1 -- ": "never closed",
+    "query: a = 1--1) OR (1 = 1": "never opened",
+    "query: a = 1; SET x = 1": "second statement",
+    "query: a = 1 /*!50000 OR 1 */": "executable comment",
+    "query: a = 1 /*M! OR 1 */": "executable comment",
+    "query: a IN (SELECT 1 INTO @v)": "INTO",
+    "query: SELECT 1": "one condition",
+    "query: a = 1, b = 2": "one condition",
+    "query: a = '\\${v}'": "backslash",
+    "query:": "blank",
+}
+
+
+@pytest.mark.parametrize(("rule", "cause"), RULES, ids=lambda value: str(value)[:50])
+def test_a_wrong_rule(rule, cause):
+    assert cause in refusal(spec_of([rule]))
+
+
+@pytest.mark.parametrize(("text", "cause"), FILTERS.items())
+def test_a_wrong_filter_is_located_at_either_level(text, cause):
+    for spec, place in [
+        (spec_of(["row_count > 0"], filter=text), "spec.datasets[0].filter: "),
+        (spec_of([{"assertion": "row_count > 0", "filter": text}]), "spec.rules[0].filter: "),
+    ]:
+        assert refusal(spec).startswith(place)
+        assert cause in refusal(spec)
+
+
+def test_the_midnight_edge_is_seen_across_both_levels():
+    spec = spec_of([{"assertion": "row_count > 0", "filter": "hh = '$[hh24-1/24]'"}], filter="dt = '$[yyyymmdd]'")
+    assert "Write $[yyyymmdd-1/24]" in warnings_of(spec)[0]
+    assert "Write $[yyyymmdd-1/24]" in refusal(spec, at="2026-03-06T00:00")
+
+
+@pytest.mark.parametrize(
+    ("rule", "warning"),
+    [
+        ({"assertion": "row_count > 0", "filter": "day = CURRENT_DATE"}, "does not follow the base time"),
+        ({"assertion": "row_count = 0", "filter": "a <> NULL"}, "never true"),
+        ("missing_percent(a) < 1", "100%"),
+        ({"assertion": "avg(a) > 0", "collectFailedRows": True}, "no offending rows of its own"),
+    ],
+)
+def test_what_is_valid_but_suspect_is_warned_of(rule, warning):
+    assert [warning in each for each in warnings_of(spec_of([rule]))] == [True]
+
+
+def test_every_mistake_is_shown_at_once_in_the_files_order(tmp_path):
+    path = tmp_path / "orders.yaml"
+    path.write_text("rules:\n  - rowcount > 0\n  - row_count > 0\n  - {assertion: max(a)}\ndatasets:\n  - table: t\n")
+    with pytest.raises(SpecError) as raised:
+        load_spec("orders.yaml", tmp_path)
+    assert [str(problem.where) for problem in raised.value.problems] == [
+        "orders.yaml:2",
+        "orders.yaml:4",
+        "orders.yaml:6",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("datasets", "cause"),
+    [
+        ([{"tables": "a", "indices": "b"}], "needs `tables`"),
+        ([{"tables": "a b"}], "not a table name"),
+        ([{"tables": "a", "type": "View"}], "'Table'"),
+        ([{"tables": "a", "name": "x"}, {"tables": "b", "name": "X"}], "second dataset has the name"),
+        ([{"tables": "a", "primary": True}, {"tables": "b", "primary": True}], "Only one"),
+        ([{"tables": "a", "dataSource": {"envType": "Dev"}}], "needs the key `name`"),
+        ([], "blank"),
+    ],
+)
+def test_a_wrong_dataset(datasets, cause):
+    assert cause in refusal({"datasets": datasets, "rules": "row_count > 0"})
+
+
+def test_checks_follow_the_specs_order_and_only_a_primary_dataset_gets_any():
+    def order(**first):
+        datasets = [{"tables": ["a", "b"], **first}, {"indices": "c"}]
+        checks = load_spec({"datasets": datasets, "rules": ["row_count > 0", "max(x) > 0"]}).checks
+        return " ".join(f"{check.table}.{check.rule.terms[0].metric}" for check in checks)
+
+    assert order() == "a.row_count a.max b.row_count b.max c.row_count c.max"
+    assert order(primary=True) == "a.row_count a.max b.row_count b.max"
+
+
+@pytest.mark.parametrize("template", SYSTEM_TEMPLATES)
+def test_each_system_template_is_an_ordinary_rule(template):
+    body = SYSTEM_TEMPLATES[template]
+    rule = {"templateId": template.lower()}
+    rule |= {"fields": "a"} if ":field" in template else {}
+    rule |= {"templateParameters": {"metric": "sum(b)"}} if "groupBy" in body else {}
+    rule |= {"valid": {"values": "x"}} if "invalid" in body["assertion"] and "valid" not in body else {}
+    rule |= {} if {"pass", "fail"} & body.keys() or "anomaly" in body["assertion"] else {"fail": "when > 0"}
+    [check] = load_spec(spec_of([rule])).checks
+    assert check.rule.name.startswith(body["assertion"].replace("${fields}", "a").replace("${metric}", "sum(b)"))
+
+
+def test_own_templates_come_from_the_folder_beside_the_spec_or_from_named_files(duck, tmp_path):
+    duck.create("t", {"a": "int"}, [(1,), (5,), (9,)])
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "templates/above.yaml").write_text(
+        "id: above\nname: Too large\ncatalog: ods/size\nassertion: n\n"
+        "n: {query: 'SELECT COUNT(*) FROM ${table} WHERE ${field} > ${most}'}\n"
+    )
+    (tmp_path / "other.json").write_text('[{"id": "above", "assertion": "max(${field}) <= ${most}"}]')
+    rules = "rules: [{templateId: above, fields: a, templateParameters: {most: 4}, fail: when > 1}]\ndatasets: {tables: t}\n"
+    (tmp_path / "a.yaml").write_text(rules)
+    (tmp_path / "b.yaml").write_text(rules + "templates: other.json\n")
+    (tmp_path / "c.yaml").write_text(rules.replace("above", "abov"))
+    found = [duck.run_spec(tmp_path / name).checks[0] for name in ("a.yaml", "b.yaml")]
+    assert [(check.name, check.status, check.value) for check in found] == [
+        ("Too large", "fail", "2"),
+        ("max(a) <= 4", "fail", "9"),
+    ]
+    assert 'Did you mean "above"' in refusal(tmp_path / "c.yaml")
