@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 from dq_core import limits
 from dq_core.keys import Keys, OneOrMore, Words, any_case
 from dq_core.metrics.options import Options
+from dq_core.spec.schedule import Schedule
 
 OnEmpty = Annotated[Literal["fail", "warn", "pass"], any_case("fail", "warn", "pass")]
 Label = Annotated[Words, Field(max_length=255)]
@@ -79,3 +80,8 @@ class ScanKeys(Keys):
     rules: OneOrMore[Any]
     compute_resource: ComputeResourceKeys | None = None
     templates: OneOrMore[Words] | None = Field(None, description="Template files or folders, from the spec's folder.")
+    schedule: Schedule | None = Field(
+        None,
+        description="Makes the spec a DAG under dags_from_specs: a cron expression, a preset, or keys with `cron`.",
+        examples=["0 2 * * *"],
+    )

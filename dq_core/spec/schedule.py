@@ -1,0 +1,126 @@
+"""The `schedule` key: when a spec runs as a DAG of its own."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
+
+from dq_core.errors import Mistake, UsageError, excerpt, suggestion
+from dq_core.keys import Keys, OneOrMore, Words, any_case
+from dq_core.metrics.units import read_bytes, read_duration
+from dq_core.timevars.base import parse_base_time, parse_zone
+
+MANUAL = "manual"
+_PRESETS = {
+    "hourly": "0 * * * *",
+    "daily": "0 0 * * *",
+    "weekly": "0 0 * * 0",
+    "monthly": "0 0 1 * *",
+    "quarterly": "0 0 1 */3 *",
+    "yearly": "0 0 1 1 *",
+    MANUAL: MANUAL,
+}
+_FIVE_FIELDS = "minute, hour, day, month and weekday"
+
+
+@lru_cache(maxsize=1024)
+def read_cron(text: str) -> str:
+    """Five fields, or MANUAL. A preset needs no @, which YAML would not take unquoted."""
+    from croniter import CroniterBadDateError, croniter
+
+    fields, shown = text.split(), f'"{excerpt(text)}"'
+    if len(fields) == 1:
+        name = text.lower().removeprefix("@")
+        if name not in _PRESETS:
+            hint = suggestion(name, _PRESETS) or f" The presets are {', '.join(_PRESETS)}."
+            raise Mistake(f"{shown} is neither a cron expression nor a preset.{hint}")
+        return _PRESETS[name]
+    if len(fields) != 5:
+        # Airflow takes a sixth field too, as the seconds, so it would misread every field of DataWorks's form.
+        hint = " DataWorks puts the seconds first: leave them out." if len(fields) > 5 else ""
+        raise Mistake(f"{shown} has {len(fields)} fields, and a cron expression has 5: {_FIVE_FIELDS}.{hint}")
+    cron = " ".join("*" if field == "?" else field for field in fields)
+    try:
+        # croniter draws R anew at each parse.
+        if not cron.isascii() or re.search(r"\br\b", cron, re.IGNORECASE):
+            raise ValueError(cron)
+        croniter(cron, datetime(2026, 1, 1)).get_next()
+    except CroniterBadDateError:
+        raise Mistake(f"{shown} names a day that never comes.") from None
+    except ValueError:
+        raise Mistake(f"{shown} is not a valid cron expression. Its fields are {_FIVE_FIELDS}.") from None
+    return cron
+
+
+def read_moment(text: str) -> datetime:
+    """On the schedule's wall clock."""
+    if not re.fullmatch(r"\d{8}|\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?", text):
+        raise Mistake(f'"{excerpt(text)}" is not like 2026-03-05 or 2026-03-05 02:00. The zone is `timezone`.')
+    return parse_base_time(text, UTC).replace(tzinfo=None)
+
+
+def read_span(text: str) -> timedelta:
+    if not 0 < (seconds := read_duration(text)) <= 366 * 86_400:
+        raise Mistake("it must be above 0, and a year at most.")
+    return timedelta(seconds=seconds)
+
+
+def _readable_by(read: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        try:
+            read(text)
+        except UsageError as error:
+            raise Mistake(str(error)) from None
+        return text
+
+    return AfterValidator(check)
+
+
+_Moment = Annotated[Words, _readable_by(read_moment)]
+_Span = Annotated[Words, _readable_by(read_span)]
+
+
+class ScheduleKeys(Keys):
+    """When dags_from_specs runs the spec, and with which of Airflow's settings."""
+
+    cron: Annotated[Words, AfterValidator(read_cron)] = Field(
+        description=f"Five fields ({_FIVE_FIELDS}), or one of {', '.join(_PRESETS)}.", examples=["0 2 * * *", "daily"]
+    )
+    timezone: Annotated[Words, _readable_by(parse_zone)] | None = Field(
+        None, description="The zone of the cron expression, startDate and the filters.", examples=["Asia/Shanghai"]
+    )
+    # There is no endDate: Airflow leaves the task out of any later manual run, and calls the empty run a success.
+    start_date: _Moment | None = Field(None, description="No run is scheduled before this.", examples=["2026-03-05"])
+    catchup: bool | None = Field(None, description="Also run each time that was missed since `startDate`.")
+    retries: int | None = Field(None, ge=0, le=100, description="After a lost connection. Bad data is never retried.")
+    retry_delay: _Span | None = Field(None, description="The wait before a retry.", examples=["5m"])
+    timeout: _Span | None = Field(None, description="The longest that the task may take.", examples=["2h"])
+    fail_on: Annotated[Literal["fail", "warn", "never"], any_case("fail", "warn", "never")] | None = Field(
+        None, description="What fails the task. The default is fail."
+    )
+    max_bytes: Annotated[Words, _readable_by(read_bytes)] | None = Field(
+        None, description="On MaxCompute, refuses a run that would read more.", examples=["50GB"]
+    )
+    deferrable: bool | None = Field(None, description="Frees the worker while MaxCompute jobs run.")
+    # The lengths are those of Airflow's columns. One value too long would keep every DAG of the file from being saved.
+    owner: Annotated[Words, Field(max_length=500)] | None = Field(None, description="The DAG's owner in Airflow.")
+    tags: OneOrMore[Annotated[Words, Field(max_length=100)]] | None = Field(None, description="The DAG's tags.")
+    description: Annotated[Words, Field(max_length=2000)] | None = Field(None, description="Shown beside the DAG.")
+
+    @model_validator(mode="after")
+    def _has_a_start(self) -> Self:
+        if self.catchup and not self.start_date:
+            raise Mistake("`catchup` needs a `startDate` to catch up from.")
+        return self
+
+
+def _or_cron_alone(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    if isinstance(value, list):
+        raise Mistake("it is one cron expression, or keys such as `cron` and `timezone`, not a list.")
+    return validate({"cron": value} if isinstance(value, str) else value)
+
+
+Schedule = Annotated[ScheduleKeys, WrapValidator(_or_cron_alone, json_schema_input_type=str | ScheduleKeys)]

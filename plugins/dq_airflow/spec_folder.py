@@ -1,0 +1,114 @@
+"""Finds the specs of a folder, and reads from each what its DAG needs. Nothing in one file can raise."""
+
+import hashlib
+import logging
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dq_core.errors import Problem, SpecError, suggestion
+from dq_core.keys import Keys
+from dq_core.spec.document import Place, read_file
+from dq_core.spec.loading import read_spec
+from dq_core.spec.schedule import Schedule, ScheduleKeys
+from dq_core.spec.shape import read_keys
+from dq_core.spec.templates import SPEC_SUFFIXES
+
+log = logging.getLogger(__name__)
+
+# The id is part of a log folder's name, which may have 255 bytes.
+_ID_BYTES = 200
+
+
+@dataclass(frozen=True)
+class ScheduledSpec:
+    path: Path
+    # None where a mistake hides it.
+    schedule: ScheduleKeys | None
+    mistakes: str | None = None
+
+
+class _ScheduleAlone(Keys):
+    schedule: Schedule
+
+
+def files_by_dag_id(folder: Path, prefix: str) -> dict[str, list[Path]]:
+    """An id comes from the path alone, so it outlasts any mistake in the file, and is known without reading it."""
+    files = defaultdict(list)
+    for path, words in _spec_files(folder, (), (folder.resolve(),)):
+        name = re.sub(r"[^\w.-]", "_", unicodedata.normalize("NFC", prefix + ".".join(words)))
+        # Airflow refuses two dots in a row.
+        name = re.sub(r"\.\.+", ".", name)
+        if len(whole := name.encode()) > _ID_BYTES:
+            name = f"{whole[: _ID_BYTES - 9].decode(errors='ignore')}_{hashlib.sha256(whole).hexdigest()[:8]}"
+        files[name].append(path)
+    return files
+
+
+def _spec_files(folder: Path, words: tuple[str, ...], above: tuple[Path, ...]) -> Iterator[tuple[Path, list[str]]]:
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        path = folder / entry.name
+        if entry.name.startswith(".") or entry.name == "templates":
+            continue
+        if not os.path.isdir(path):  # noqa: PTH112, as Path.is_dir can raise
+            if path.suffix.lower() in SPEC_SUFFIXES:
+                yield path, [*words, path.stem]
+        elif (real := path.resolve()) not in above:
+            yield from _spec_files(path, (*words, entry.name), (*above, real))
+
+
+def read_scheduled(paths: Sequence[Path], folder: Path) -> ScheduledSpec | None:
+    """The spec behind one DAG id, or None when no file with that id asks for a DAG."""
+    found = [spec for path in paths if (spec := _read(path, shown_name(path, folder)))]
+    if len(found) < 2:
+        return next(iter(found), None)
+    names = " and ".join(shown_name(spec.path, folder) for spec in found)
+    return ScheduledSpec(found[0].path, None, f"{names} would share one DAG id, so none of them runs. Rename one.")
+
+
+def shown_name(path: Path, folder: Path) -> str:
+    """A name that is not UTF-8 could not be saved with the DAG."""
+    return os.fsencode(path.relative_to(folder.parent)).decode(errors="backslashreplace")
+
+
+def _read(path: Path, name: str) -> ScheduledSpec | None:
+    schedule = None
+    try:
+        root = read_file(path, name)
+        places = [
+            scan / "schedule" for scan in root.items() if isinstance(scan.value, dict) and "schedule" in scan.value
+        ]
+        if not places and not _has_stray_schedule(root):
+            return None
+        # Its mistakes are told by read_spec, with all the others.
+        with suppress(SpecError):
+            schedule = _schedule(places[0]) if places else None
+        read_spec(root, path.parent)
+        for place in places[1:]:
+            if _schedule(place) != schedule:
+                raise SpecError([Problem(place.location, "a second, different `schedule`. A file is one DAG.")])
+    except SpecError as error:
+        return ScheduledSpec(path, schedule, str(error))
+    except Exception as error:
+        log.exception("Cannot read %s", name)
+        return ScheduledSpec(path, schedule, f"{name}: cannot read the spec: {error!r}")
+    return ScheduledSpec(path, schedule) if schedule else None
+
+
+def _schedule(place: Place) -> ScheduleKeys:
+    return read_keys(_ScheduleAlone, Place(place.document, place.keys[:-1]), {"schedule": place.value}).schedule
+
+
+def _has_stray_schedule(root: Place) -> bool:
+    """A key that is misspelt or wrongly indented must not make a DAG vanish."""
+    if not any(isinstance(scan.value, dict) and scan.value.keys() & {"datasets", "rules"} for scan in root.items()):
+        return False
+    keys = {key for place in root.walk() for key in place.keys[-1:] if isinstance(key, str)}
+    return any(key.lower() == "cron" or "schedul" in key.lower() for key in keys) or bool(
+        suggestion("schedule", keys, cutoff=0.7)
+    )
