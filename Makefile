@@ -3,14 +3,26 @@ BIN := .venv/bin
 # With no bytecode cache, every Airflow process would compile its thousands of modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint requirements
+.PHONY: demo up compose test lint requirements
 
 demo: .venv/installed
 	@$(BIN)/python scripts/demo.py
 
+PORT ?= 8080
+up: .venv/installed
+	@exec $(BIN)/python scripts/up.py --port $(PORT)
+
+compose: .env
+	docker compose up --build --detach --wait
+	@echo "Sign in as admin, with ADMIN_PASSWORD from .env."
+
+.env:
+	@$(PYTHON) scripts/write_env.py $@
+
 test: lint
 	@test -n "$$DQ_TEST_MYSQL" || .ci/install-servers mariadb
 	@test -n "$$DQ_TEST_POSTGRESQL" || .ci/install-servers postgresql
+	@.ci/install-compose
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 lint: .venv/installed-dev

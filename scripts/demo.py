@@ -1,14 +1,12 @@
 """`make demo`: runs dags/demo.py in Airflow for several logical dates, and checks that only the bad day failed."""
 
-import json
 import os
 import shutil
-import subprocess
 import sys
 from datetime import datetime
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from local_airflow import ROOT, LocalAirflow
+
 HOME = ROOT / ".local" / "demo"
 # Each run checks the day before, so the run of the 14th meets the bad load of the 13th.
 EXPECTED = {12: "success", 13: "success", 14: "failed", 15: "success"}
@@ -16,32 +14,22 @@ EXPECTED = {12: "success", 13: "success", 14: "failed", 15: "success"}
 
 def main() -> int:
     shutil.rmtree(HOME, ignore_errors=True)
-    HOME.mkdir(parents=True)
-    for name in [name for name in os.environ if name.startswith("AIRFLOW")]:
-        del os.environ[name]
-    os.environ.update(
-        AIRFLOW_HOME=str(HOME),
-        AIRFLOW__CORE__DAGS_FOLDER=str(ROOT / "dags"),
-        AIRFLOW__CORE__LOAD_EXAMPLES="False",
-        AIRFLOW_CONN_DEMO=json.dumps({"conn_type": "duckdb", "host": str(HOME / "shop.duckdb")}),
-    )
+    airflow = LocalAirflow(HOME)
+    # outcome() imports Airflow in this process.
+    os.environ.clear()
+    os.environ.update(airflow.env)
     print(f"Setting Airflow up in {HOME.relative_to(ROOT)}. Its own log is airflow.log there.", flush=True)
-    if airflow("db", "migrate") or airflow("dags", "reserialize"):
+    if airflow.run("db", "migrate") or airflow.run("dags", "reserialize"):
         return 1
-    surprises = [day for day, state in EXPECTED.items() if not run_day(day, state)]
+    surprises = [day for day, state in EXPECTED.items() if not run_day(airflow, day, state)]
     print("\nThe demo did not go as expected." if surprises else "\nThe good days passed, and the bad day was caught.")
     return 1 if surprises else 0
 
 
-def airflow(*arguments: str) -> int:
-    with (HOME / "airflow.log").open("a") as log:
-        return subprocess.run([sys.executable, "-m", "airflow", *arguments], stdout=log, stderr=log).returncode
-
-
-def run_day(day: int, expected: str) -> bool:
+def run_day(airflow: LocalAirflow, day: int, expected: str) -> bool:
     logical_date = f"2026-03-{day}T02:00:00+08:00"
     print(f"\nLogical date {logical_date}", flush=True)
-    airflow("dags", "test", "dq_demo", logical_date)
+    airflow.run("dags", "test", "dq_demo", logical_date)
     states, stored = outcome(datetime.fromisoformat(logical_date))
 
     from dq_core.report.text import table_lines
