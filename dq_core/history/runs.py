@@ -13,6 +13,7 @@ from dq_core.history.database import upsert
 from dq_core.history.packing import pack
 from dq_core.history.series import digest
 from dq_core.result import SEVERITY_ORDER, CheckResult, Origin, Result, worst
+from dq_core.timevars.base import zone_name
 
 OFFENDING_ROWS_DAYS = 30
 
@@ -21,6 +22,7 @@ OFFENDING_ROWS_DAYS = 30
 class _Run:
     id: str
     base_time: int
+    timezone: str
     origin: Origin
 
 
@@ -36,7 +38,8 @@ def outcome_key(origin: Origin, check: CheckResult) -> str:
 def write_run(connection: sa.Connection, result: Result, origin: Origin, table_names: Sequence[str]) -> None:
     """`table_names` has each check's table as the spec names it, time variables and all."""
     now = int(time.time())
-    run = _Run(f"{time.time_ns():016x}{uuid.uuid4().hex[:16]}", int(result.base_time.timestamp()), origin)
+    base = result.base_time
+    run = _Run(f"{time.time_ns():016x}{uuid.uuid4().hex[:16]}", int(base.timestamp()), zone_name(base), origin)
     row = {"id": run.id, "task_key": task_key(origin), "base_time": run.base_time, "finished_at": now}
     connection.execute(
         tables.runs.insert(), row | asdict(origin) | {"status": result.status, "result": pack(result.to_json())}
@@ -82,7 +85,8 @@ def _write_monitors(connection: sa.Connection, run: _Run, by_table: dict[tuple[s
     for (source, name), checks in by_table.items():
         key = digest([task, run.origin.map_index, source, name])
         state = {"base_time": run.base_time, "run": run.id, "status": worst(check.weight for check in checks)}
-        monitors.append({"id": key, **task, "source": source, "table_name": name, "summary": _summary(checks), **state})
+        about = {"source": source, "table_name": name, "summary": _summary(checks), "timezone": run.timezone}
+        monitors.append({"id": key, **task, **about, **state})
         days.append({"monitor": key, **state})
     upsert(connection, tables.calendar, days)
     upsert(connection, tables.monitors, monitors, replace=False)

@@ -76,6 +76,8 @@ monitors = _table(
     sa.Column("run", _KEY, nullable=False),
     sa.Column("status", _STATUS, nullable=False),
     sa.Column("summary", sa.Text, nullable=False),
+    # The business zone, which says on which day of the calendar a base time falls.
+    sa.Column("timezone", sa.Text, nullable=False),
 )
 
 # The latest run of each monitor and base time.

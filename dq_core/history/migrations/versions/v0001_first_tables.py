@@ -24,7 +24,7 @@ _TABLES = {
     "base_time:second finished_at:second^ status:status result:packed",
     "dq_offending_rows": "run:key* position:int* expires_at:second^ content:packed",
     "dq_monitors": "id:key* dag_id:id? task_id:id? source:text table_name:text base_time:second run:key "
-    "status:status summary:text",
+    "status:status summary:text timezone:text",
     "dq_calendar": "monitor:key* base_time:second* run:key^ status:status",
     "dq_outcomes": "check_key:key* base_time:second* run:key^ status:status "
     "value:text? measured:text? expected:text? low:text? high:text?",

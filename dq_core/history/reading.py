@@ -1,0 +1,168 @@
+"""Queries for pages. None of them writes, and none reads more as the years of runs pile up."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from dq_core.errors import RuleError
+from dq_core.history import migrating, tables
+from dq_core.history.database import Database
+from dq_core.history.packing import unpack
+from dq_core.history.runs import outcome_key, task_key
+from dq_core.result import CheckResult, OffendingRows, Origin, Result, Status
+
+T = TypeVar("T")
+
+CHART_POINTS = 60
+_RUN = tables.runs.c
+_RUN_COLUMNS = (
+    *(_RUN.id, _RUN.base_time, _RUN.finished_at, _RUN.status),
+    *(_RUN.dag_id, _RUN.run_id, _RUN.task_id, _RUN.map_index, _RUN.try_number),
+)
+
+
+class _NoStore(Exception):
+    pass
+
+
+class Viewer(Database):
+    """A store for looking at. It makes no file and no table."""
+
+    def view(self, work: Callable[[sa.Connection], T]) -> T | None:
+        """None where no run has been stored yet."""
+        try:
+            return self.read(work)
+        except _NoStore:
+            return None
+
+    def _open(self) -> sa.Connection:
+        if self._file and not self._file.exists():
+            raise _NoStore
+        self._connection = connection = self._engine.connect()
+        try:
+            if not self._within(connection, migrating.is_current, writes=False):
+                if sa.inspect(connection).has_table(tables.runs.name):
+                    raise RuleError("the history store has an older format. The next run will upgrade it.")
+                raise _NoStore
+        except BaseException:
+            self.close()
+            raise
+        return connection
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    id: str
+    base_time: int
+    finished_at: int
+    status: Status
+    origin: Origin
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """One table as one task checks it, at its latest base time."""
+
+    id: str
+    source: str
+    table: str
+    status: Status
+    summary: str
+    timezone: str
+    run: StoredRun
+
+
+class CalendarEntry(NamedTuple):
+    monitor: str
+    base_time: int
+    run: str
+    status: Status
+
+
+class Outcome(NamedTuple):
+    base_time: int
+    status: Status
+    value: str | None
+    measured: str | None
+    expected: str | None
+    low: str | None
+    high: str | None
+
+
+@dataclass(frozen=True)
+class Trend:
+    """A check before a given base time."""
+
+    # Oldest first.
+    earlier: Sequence[Outcome]
+    # How many runs just before had the check's present status, and the first of them. Not counted for a pass.
+    streak: int = 0
+    since: int | None = None
+
+
+def _stored_run(row: Sequence[Any]) -> StoredRun:
+    return StoredRun(row[0], row[1], row[2], row[3], Origin(*row[4:]))
+
+
+def _chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    listed = list(items)
+    return (listed[start : start + 500] for start in range(0, len(listed), 500))
+
+
+def runs_of(connection: sa.Connection, instances: Iterable[Origin]) -> list[StoredRun]:
+    """The runs of every try of these task instances, oldest first."""
+    query = sa.select(*_RUN_COLUMNS)
+    found = (connection.execute(query.where(_RUN.task_key.in_(keys))) for keys in _chunks({*map(task_key, instances)}))
+    return sorted((_stored_run(row) for rows in found for row in rows), key=lambda run: run.id)
+
+
+def run_with_id(connection: sa.Connection, run: str) -> StoredRun | None:
+    row = connection.execute(sa.select(*_RUN_COLUMNS).where(_RUN.id == run)).first()
+    return _stored_run(row) if row else None
+
+
+def result_of(connection: sa.Connection, run: str) -> Result:
+    return Result.from_json(unpack(connection.execute(sa.select(_RUN.result).where(_RUN.id == run)).scalar_one()))
+
+
+def offending_rows(connection: sa.Connection, run: str, position: int) -> OffendingRows | None:
+    """Expired rows are deleted only by the next write, which may never come."""
+    kept = tables.offending_rows.c
+    wanted = (kept.run == run, kept.position == position, kept.expires_at > int(time.time()))
+    content = connection.scalar(sa.select(kept.content).where(*wanted))
+    return OffendingRows(**unpack(content)) if content else None
+
+
+def trend(connection: sa.Connection, origin: Origin, check: CheckResult) -> Trend:
+    column = tables.outcomes.c
+    second = int(datetime.fromisoformat(check.base_time).timestamp())
+    before = (column.check_key == outcome_key(origin, check), column.base_time < second)
+    newest = sa.select(*(column[name] for name in Outcome._fields)).where(*before).order_by(column.base_time.desc())
+    earlier = [Outcome(*row) for row in reversed(connection.execute(newest.limit(CHART_POINTS - 1)).all())]
+    if check.status == "pass" or not earlier or earlier[-1].status != check.status:
+        return Trend(earlier)
+    differed = connection.scalar(newest.where(column.status != check.status).limit(1))
+    alike = sa.select(sa.func.count(), sa.func.min(column.base_time)).where(*before)
+    streak, since = connection.execute(alike if differed is None else alike.where(column.base_time > differed)).one()
+    return Trend(earlier, streak, since)
+
+
+def monitors(connection: sa.Connection, dag_ids: Collection[str]) -> list[Monitor]:
+    own = tables.monitors.c
+    query = sa.select(own.id, own.source, own.table_name, own.status, own.summary, own.timezone, *_RUN_COLUMNS)
+    rows = connection.execute(query.join_from(tables.monitors, tables.runs, own.run == _RUN.id))
+    found = (Monitor(row[0], row[1], row[2], row[3], row[4], row[5], _stored_run(row[6:])) for row in rows)
+    # Not in SQL, where MySQL would take two DAGs whose ids differ in case for one.
+    return [monitor for monitor in found if monitor.run.origin.dag_id in dag_ids]
+
+
+def calendar(connection: sa.Connection, monitor_ids: Sequence[str], start: int, end: int) -> list[CalendarEntry]:
+    """Between two Unix times, both included."""
+    column = tables.calendar.c
+    query = sa.select(*(column[name] for name in CalendarEntry._fields)).where(column.base_time.between(start, end))
+    found = (connection.execute(query.where(column.monitor.in_(chunk))) for chunk in _chunks(monitor_ids))
+    return [CalendarEntry(*row) for rows in found for row in rows]
