@@ -1,11 +1,16 @@
 """`dq run`."""
 
+import sys
 from argparse import Namespace
 from dataclasses import asdict
 
 from dq_core import api
 from dq_core.cli.common import exit_status, load_all, print_json, print_lines
+from dq_core.errors import RuleError
+from dq_core.history.reading import Viewer, trend
 from dq_core.report.text import base_time_text, table_lines
+from dq_core.result import Origin, Result
+from dq_core.runner.arguments import history_address
 
 
 def main(arguments: Namespace) -> int:
@@ -24,6 +29,22 @@ def main(arguments: Namespace) -> int:
         for entry, check in zip(printed["checks"], result.checks, strict=True):
             entry |= {"failed_rows": asdict(check.failed_rows)} if arguments.rows and check.failed_rows else {}
         print_json(printed)
+    elif arguments.format == "html":
+        _print_html(result, arguments.history)
     else:
         print_lines([f"Base time {base_time_text(result.base_time)}", *table_lines(result, with_rows=arguments.rows)])
     return exit_status(result)
+
+
+def _print_html(result: Result, history: str | None) -> None:
+    from dq_core.report.html import encoded, standalone_page
+
+    trends, notices = None, []
+    if address := history_address(history):
+        try:
+            with Viewer(address) as store:
+                trends = store.view(lambda connection: [trend(connection, Origin(), each) for each in result.checks])
+        except RuleError as error:
+            notices.append(f"There are no charts: {error}")
+    # The page says that it is UTF-8, whatever the terminal's encoding.
+    sys.stdout.buffer.write(encoded(standalone_page(result, trends, notices)))

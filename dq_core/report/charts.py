@@ -1,0 +1,100 @@
+"""Where a chart's marks go. templates/charts.html draws them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from dq_core.result import Status
+
+# A threshold further off than this many times the values' size would flatten them.
+_REACH = 20
+_LABEL_HEIGHT = 13
+
+
+class Sample(NamedTuple):
+    at: int
+    status: Status
+    value: float | None
+    expected: float | None = None
+    low: float | None = None
+    high: float | None = None
+    title: str = ""
+
+
+class Frame(NamedTuple):
+    width: int
+    height: int
+    left: int
+    right: int
+    top: int
+    bottom: int
+
+
+SMALL = Frame(168, 40, 5, 162, 6, 34)
+LARGE = Frame(560, 150, 72, 548, 10, 126)
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    sample: Sample
+
+
+class Level(NamedTuple):
+    y: float
+    value: float
+
+
+@dataclass(frozen=True)
+class Chart:
+    frame: Frame
+    # SVG path data. Each has a gap where a run had no value.
+    line: str
+    expected: str
+    band: str
+    dots: Sequence[Dot]
+    thresholds: Sequence[Level]
+    labels: Sequence[Level]
+    off_chart: Sequence[float]
+
+
+def lay_out(samples: Sequence[Sample], bounds: Sequence[float], frame: Frame) -> Chart | None:
+    """`samples` are in order of time. With fewer than two, or no value, there is nothing to draw."""
+    numbers = [n for each in samples for n in (each.value, each.expected, each.low, each.high) if n is not None]
+    if len(samples) < 2 or not numbers:
+        return None
+    size = max(map(abs, numbers))
+    near = sorted({bound for bound in bounds if not size or abs(bound) <= _REACH * size})
+    low, high = min(*numbers, *near, numbers[0]), max(*numbers, *near, numbers[0])
+    first, last = samples[0].at, samples[-1].at
+
+    def x(at: int) -> float:
+        return round(frame.left + (frame.right - frame.left) * (at - first) / (last - first or 1), 1)
+
+    def y(value: float) -> float:
+        return round(frame.bottom - (frame.bottom - frame.top) * ((value - low) / (high - low) if high > low else 0), 1)
+
+    def stretches(pick: Callable[[Sample], float | None]) -> list[list[str]]:
+        placed = [None if (value := pick(each)) is None else f"{x(each.at)},{y(value)}" for each in samples]
+        return [[point for point in points if point] for known, points in groupby(placed, bool) if known]
+
+    def path(pick: Callable[[Sample], float | None]) -> str:
+        # The closing h0 makes a stretch of one point visible.
+        return "".join(f"M{' '.join(points)}h0" for points in stretches(pick))
+
+    edges = zip(stretches(lambda each: each.high), stretches(lambda each: each.low), strict=False)
+    labels: list[Level] = []
+    for value in (*near, high, low):
+        if all(abs(y(value) - label.y) >= _LABEL_HEIGHT for label in labels):
+            labels.append(Level(y(value), value))
+    return Chart(
+        frame,
+        line=path(lambda each: each.value),
+        expected=path(lambda each: each.expected),
+        band="".join(f"M{' '.join([*upper, *reversed(lower)])}z" for upper, lower in edges),
+        dots=[Dot(x(each.at), frame.bottom if each.value is None else y(each.value), each) for each in samples],
+        thresholds=[Level(y(bound), bound) for bound in near],
+        labels=labels,
+        off_chart=sorted(set(bounds) - set(near)),
+    )

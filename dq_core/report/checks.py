@@ -1,0 +1,154 @@
+"""One check as a row of a page: its value against its threshold, since when, and its charts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, tzinfo
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+from dq_core.report import charts
+from dq_core.report.charts import Chart, Sample
+from dq_core.report.wording import amount, demands, moment, rough_amount
+from dq_core.result import SEVERITY_ORDER, CheckResult, Status
+
+# base_time, status, then as decimal text: value, measured, expected, low, high.
+Outcome = tuple[int, Status, str | None, str | None, str | None, str | None, str | None]
+_WENT = {"pass": "passed", "warn": "warned", "fail": "failed", "error": "errored"}
+
+
+class Trend(Protocol):
+    """What a history store knows of a check before its base time."""
+
+    @property
+    def earlier(self) -> Sequence[Outcome]: ...
+    @property
+    def streak(self) -> int: ...
+    @property
+    def since(self) -> int | None: ...
+
+
+class Figure(NamedTuple):
+    caption: str
+    unit: str
+    chart: Chart
+
+
+def worst_first(checks: Sequence[CheckResult]) -> list[int]:
+    """Positions. What blocks the task leads, and equals keep the spec's order."""
+    rank = SEVERITY_ORDER.index
+    return sorted(range(len(checks)), key=lambda at: (-rank(checks[at].weight), -rank(checks[at].status)))
+
+
+@dataclass(frozen=True)
+class Row:
+    check: CheckResult
+    zone: tzinfo | None
+    # None with no store.
+    trend: Trend | None = None
+
+    @property
+    def at(self) -> int:
+        return int(datetime.fromisoformat(self.check.base_time).timestamp())
+
+    @property
+    def value(self) -> str:
+        check = self.check
+        if check.value is None:
+            return (check.reason or "no value").replace("_", " ")
+        if "groups" in check.details:
+            return f"{amount(check.value, 'count')} of {check.details['groups']:,} groups"
+        # A check of a shortened XCom has lost its unit, and only its message has the value as people read it.
+        return amount(check.value, check.unit) if check.assertion else ""
+
+    @property
+    def demands(self) -> list[str]:
+        check = self.check
+        if band := check.details.get("band"):
+            low, high = (rough_amount(float(band[edge]), check.unit) for edge in ("low", "high"))
+            return [f"expected {low} to {high}"]
+        each = "each " * ("groups" in check.details)
+        return [each + demand if demand.startswith("must") else demand for demand in demands(check.assertion)]
+
+    @property
+    def group_unit(self) -> str:
+        """A grouped check's own unit is a count of groups, so that of each group's value is read off the rule."""
+        if any("%" in demand for demand in self.demands):
+            return "share"
+        return "seconds" if self.check.metric.startswith("freshness") else "number"
+
+    @property
+    def explanation(self) -> str:
+        """The message, unless it only repeats the value."""
+        return "" if self.check.message == f"found {self.value}" else self.check.message
+
+    @property
+    def since(self) -> tuple[str, str] | None:
+        """A headline, and a line under it."""
+        trend = self.trend
+        if self.check.status == "pass" or not trend:
+            return None
+        if trend.since is not None:
+            return f"Since {moment(trend.since, self.zone)}", f"{trend.streak + 1:,} runs in a row"
+        if not trend.earlier:
+            return "First run", "nothing earlier is stored"
+        at, status, *_ = trend.earlier[-1]
+        return "New in this run", f"{_WENT[status]} {moment(at, self.zone)}"
+
+    def sparkline(self) -> Chart | None:
+        return charts.lay_out(self._judged, self._bounds(), charts.SMALL)
+
+    def figures(self) -> list[Figure]:
+        check = self.check
+        judged = charts.lay_out(self._judged, self._bounds(), charts.LARGE)
+        if not self._is_change:
+            caption = "Groups that did not pass" if "groups" in check.details else "Value"
+            return [Figure(caption, check.unit, judged)] if judged else []
+        unit = check.details.get("measured_unit", "number")
+        samples = [
+            Sample(at, status, _number(measured), _number(baseline), title=self._title(at, status, measured, unit))
+            for at, status, _, measured, baseline, *_ in self._outcomes
+        ]
+        pairs = (("Measured", unit, charts.lay_out(samples, (), charts.LARGE)), ("Change", check.unit, judged))
+        return [Figure(caption, unit, chart) for caption, unit, chart in pairs if chart]
+
+    @cached_property
+    def _outcomes(self) -> list[Outcome]:
+        """The last is this result's own, since the store's may be of a later try."""
+        check, details = self.check, self.check.details
+        band, baselines = details.get("band", {}), details.get("baselines") or [{}]
+        expected = band.get("expected") or baselines[0].get("value")
+        own = (self.at, check.status, check.value, details.get("measured"), expected, band.get("low"), band.get("high"))
+        return [*(self.trend.earlier if self.trend else ()), own]
+
+    @cached_property
+    def _is_change(self) -> bool:
+        return any(measured is not None for _, _, _, measured, *_ in self._outcomes)
+
+    @cached_property
+    def _judged(self) -> list[Sample]:
+        # A baseline is in the measured unit, so it has no place on a chart of the change.
+        return [
+            Sample(
+                at,
+                status,
+                _number(value),
+                None if self._is_change else _number(expected),
+                _number(low),
+                _number(high),
+                self._title(at, status, value, self.check.unit),
+            )
+            for at, status, value, _, expected, low, high in self._outcomes
+        ]
+
+    def _bounds(self) -> list[float]:
+        # A grouped check's thresholds are for each group, and its value counts groups.
+        listed = () if "groups" in self.check.details else self.check.details.get("bounds", ())
+        return [number for number in map(_number, listed) if number is not None]
+
+    def _title(self, at: int, status: Status, value: str | None, unit: str) -> str:
+        return f"{moment(at, self.zone)}: {amount(value, unit)}, {_WENT[status]}"
+
+
+def _number(decimal: str | None) -> float | None:
+    """None too for one so large that a chart's arithmetic would overflow."""
+    return None if decimal is None or abs(float(decimal)) > 1e300 else float(decimal)

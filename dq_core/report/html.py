@@ -1,0 +1,87 @@
+"""A Result as a web page. Styles and script are part of the page, so it loads nothing."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from dq_core.report import wording
+from dq_core.report.checks import Row, Trend, worst_first
+from dq_core.report.text import base_time_text, tally
+from dq_core.result import Result, Status
+
+_TEMPLATES = Path(__file__).parent / "templates"
+_STYLE, _SCRIPT = (Markup((_TEMPLATES / name).read_text("utf-8")) for name in ("page.css", "page.js"))
+
+
+def _allowed(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+# Airflow frames these pages in its own origin, where a script that got past escaping could act as the user.
+CONTENT_SECURITY_POLICY = (
+    f"default-src 'none'; style-src {_allowed(_STYLE)}; script-src {_allowed(_SCRIPT)}; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'"
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    result: Result
+    # The checks to show, which may be one page of them.
+    rows: Sequence[Row]
+    # Given, since a shortened result may lack the check that decided it.
+    status: Status
+    # Of offending rows, for each check. None shows all.
+    most_rows: int | None = None
+
+    @property
+    def tables(self) -> list[str]:
+        return list(dict.fromkeys(check.table for check in self.result.checks))
+
+    @property
+    def base_times(self) -> int:
+        return len({check.base_time for check in self.result.checks})
+
+
+@cache
+def environment(*more_templates: Path) -> jinja2.Environment:
+    made = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([_TEMPLATES, *more_templates]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    made.globals |= {"style": _STYLE, "script": _SCRIPT, "policy": CONTENT_SECURITY_POLICY}
+    made.filters |= {
+        "amount": wording.amount,
+        "rough_amount": wording.rough_amount,
+        "moment": wording.moment,
+        "base_time": base_time_text,
+        "tally": tally,
+        "commas": "{:,}".format,
+    }
+    return made
+
+
+def encoded(page: str) -> bytes:
+    # A spec's JSON may hold half a surrogate pair.
+    return page.encode("utf-8", "replace")
+
+
+def standalone_page(result: Result, trends: Sequence[Trend] | None = None, notices: Sequence[str] = ()) -> str:
+    """`trends` has one entry for each check."""
+    zone = result.base_time.tzinfo
+    rows = [Row(result.checks[at], zone, trends[at] if trends else None) for at in worst_first(result.checks)]
+    return (
+        environment()
+        .get_template("standalone.html")
+        .render(report=Report(result, rows, result.status), notices=notices)
+    )

@@ -1,0 +1,35 @@
+"""Values, times and thresholds as a page words them."""
+
+import re
+from datetime import datetime, tzinfo
+from fractions import Fraction
+
+from dq_core.judging.numbers import shown
+from dq_core.metrics.units import Unit
+
+_AMOUNT = r"[+-]? ?[\d.][\w.% ]{0,40}?"
+_INLINE = re.compile(
+    rf"((?:not )?between[ (\[]*{_AMOUNT} ?and ?{_AMOUNT}[)\]]?|(?:[<>=!]=|<>|[<>=]) ?{_AMOUNT})(?: by .*)?$",
+    re.IGNORECASE,
+)
+_CLAUSE = re.compile(r", (?=(?:pass|warn|fail) when )")
+
+
+def amount(decimal: str | None, unit: str) -> str:
+    return shown(None if decimal is None else Fraction(decimal), Unit(unit))
+
+
+def rough_amount(number: float, unit: str) -> str:
+    """For charts and bands, where six digits are enough."""
+    return f"{number:.3g}" if abs(number) >= 1e15 or 0 < abs(number) < 1e-6 else shown(number, Unit(unit))
+
+
+def moment(second: float, zone: tzinfo | None) -> str:
+    return datetime.fromtimestamp(second, zone).isoformat(" ", "minutes")[:16]
+
+
+def demands(assertion: str) -> list[str]:
+    """The thresholds as typed, without the metric."""
+    label, *clauses = _CLAUSE.split(assertion)
+    inline = _INLINE.search(label)
+    return [f"must be {inline[1]}", *clauses] if inline else clauses

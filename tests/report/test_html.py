@@ -1,0 +1,185 @@
+"""`dq run --format html`, and the parts that it shares with the tab."""
+
+import base64
+import hashlib
+import json
+import re
+from datetime import UTC, datetime
+from html.parser import HTMLParser
+
+import pytest
+
+from dq_core.cli import main
+from dq_core.report.charts import LARGE, Sample, lay_out
+from dq_core.report.html import standalone_page
+from dq_core.report.wording import demands
+from dq_core.result import CheckResult, OffendingRows, Result
+from tests.support.backends import spec_of
+
+BASE = datetime(2026, 3, 5, tzinfo=UTC)
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.source, self.tags, self._texts = source, [], []
+        self.feed(source[source.index("<body>") :])
+        self.text = " ".join(" ".join(self._texts).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self._texts.append(data)
+
+    def classes(self, tag):
+        return [attributes.get("class") for name, attributes in self.tags if name == tag]
+
+
+@pytest.fixture
+def run(duck, tmp_path, capsys):
+    """Each day has as many rows as its number. From the 4th on, one of them has no v."""
+    rows = [
+        (f"2026030{day}", "ab"[n % 2], None if day > 3 and n == 0 else 1) for day in range(1, 7) for n in range(day)
+    ]
+    duck.create("t", {"dt": "text", "kind": "text", "v": "int"}, rows)
+
+    def run(rules, day, history=tmp_path / "history.db"):
+        spec = tmp_path / "spec.yaml"
+        spec.write_text(json.dumps(spec_of(rules, filter="dt = '$[yyyymmdd]'"), ensure_ascii=False), "utf-8")
+        given = ["--at", f"2026030{day}", "--timezone", "Asia/Shanghai", "--source", f"db={duck.url}"]
+        status = main(["run", str(spec), *given, "--history", str(history), "--format", "html"])
+        return status, Page(capsys.readouterr().out)
+
+    return run
+
+
+def test_it_says_which_rule_by_how_much_since_when_and_on_which_rows(run):
+    rules = ["row_count > 0", {"name": "值不为空", "assertion": "missing_percent(v) < 5%", "collectFailedRows": True}]
+    pages = {day: run(rules, day) for day in range(2, 7)}
+    assert [status for status, _ in pages.values()] == [0, 0, 1, 1, 1]
+    assert "New in this run passed 2026-03-03 00:00" in pages[4][1].text
+    page = pages[6][1]
+    assert page.classes("details") == ["check fail", "check pass"]
+    assert (
+        "值不为空 see 1 row found 16.67% (1 of 6 rows) 16.67% must be < 5% Since 2026-03-04 00:00 3 runs" in page.text
+    )
+    assert "Offending rows dt kind v 20260306 a NULL" in page.text
+    assert "Filter dt = '20260306'" in page.text
+    assert "2026-03-05 00:00: 20%, failed" in page.text
+    assert "threshold" in page.classes("path")
+
+
+def test_a_change_rule_shows_its_baseline(run):
+    rules = [{"assertion": "change 1 day ago percent for row_count", "fail": "when > 40%"}]
+    run(rules, 2)
+    _, page = run(rules, 3)
+    assert "+50% fail when > 40%" in page.text
+    assert "1 day ago 2 3 +50% 1 FAIL" in page.text
+    assert {"expected", "threshold"} <= set(page.classes("path"))
+
+
+def test_groups_have_their_own_unit_and_no_threshold_line(run):
+    rules = [{"assertion": "group by", "fields": ["kind"], "rules": ["missing_percent(v) < 5%"]}]
+    run(rules, 3)
+    _, page = run(rules, 4)
+    assert "1 of 2 groups each must be < 5%" in page.text
+    assert "kind Value Status a 50% FAIL" in page.text
+    assert "line" in page.classes("path")
+    assert "threshold" not in page.classes("path")
+
+
+def test_schema_changes_are_listed(run, duck):
+    rules = [{"assertion": "change for schema", "fail": "when column delete"}]
+    run(rules, 1)
+    duck.execute("ALTER TABLE t DROP COLUMN kind")
+    assert "Schema changes column delete kind" in run(rules, 2)[1].text
+
+
+def test_errors_and_empty_slices_have_rows_too(run):
+    run(["max(v) > 0"], 6)
+    status, page = run(["max(absent) > 0", "max(v) > 0"], 9)
+    assert (status, page.classes("details")) == (1, ["check fail", "check error"])
+    assert "no data must be > 0" in page.text
+    assert "fail hollow" in page.classes("circle")
+
+
+def test_with_no_store_or_a_broken_one_there_are_no_charts(run, tmp_path):
+    _, page = run(["row_count > 9"], 1, "none")
+    assert (page.classes("details"), page.classes("svg")) == (["check fail"], [])
+    (tmp_path / "broken.db").write_text("not a database" * 100)
+    status, page = run(["row_count > 0"], 1, tmp_path / "broken.db")
+    assert status == 0
+    assert "There are no charts: cannot use the history store" in page.text
+
+
+def test_the_file_loads_nothing_and_its_policy_admits_only_its_own_style_and_script(run):
+    run(["row_count > 0"], 1)
+    page = run(["row_count > 0"], 2)[1]
+    assert not re.search(r"\b(src|href|style)=|url\(|@import|https?://", page.source)
+    policy = re.search(r'Content-Security-Policy" content="(.*?)"', page.source)[1].replace("&#39;", "'")
+    for tag in ("style", "script"):
+        [text] = re.findall(f"<{tag}>(.*?)</{tag}>", page.source, re.DOTALL)
+        assert f"{tag}-src 'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}';" in policy
+
+
+def test_every_text_of_a_result_is_escaped():
+    def markup(where):
+        return f"\"'></title></pre><x-{where}>"
+
+    texts = "name table message sql assertion source filter location failed_rows_sql reason".split()
+    details = {
+        "groups": 1,
+        "failed_groups": [{"group": {markup("key"): markup("group")}, "status": "fail", "value": "1", "reason": None}],
+        "changes": {"column add": [markup("added")]},
+    }
+    rows = OffendingRows([markup("column")], [[markup("cell")]], [markup("excluded")])
+    fields = {"status": "fail", "blocking": True, "value": None, "base_time": BASE.isoformat(), "details": details}
+    check = CheckResult(**fields, failed_rows=rows, **{name: markup(name.replace("_", "-")) for name in texts})
+    source = standalone_page(Result(BASE, [check], markup("spec"), [markup("note")]), notices=[markup("notice")])
+    assert "<x-" not in source
+    others = "key group added column cell excluded spec note notice".split()
+    assert [name for name in texts + others if markup(name.replace("_", "-")) not in Page(source).text] == []
+
+
+def test_what_blocks_comes_before_what_does_not():
+    kinds = [("pass", True), ("warn", True), ("fail", False), ("error", True), ("fail", True)]
+    checks = [CheckResult("n", "t", *kind, "1", None, "m", base_time=BASE.isoformat()) for kind in kinds]
+    page = Page(standalone_page(Result(BASE, checks)))
+    assert page.classes("details") == [f"check {status}" for status in ("fail", "error", "fail", "warn", "pass")]
+
+
+def test_an_anomaly_shows_its_band():
+    band = {"low": "90.123456789", "expected": "100", "high": "110"}
+    fields = {"assertion": "anomaly detection for row_count", "base_time": BASE.isoformat(), "details": {"band": band}}
+
+    class Trend:
+        earlier = ((int(BASE.timestamp()) - 86_400, "pass", "101", None, "100", "90", "110"),)
+        streak, since = 0, None
+
+    page = Page(standalone_page(Result(BASE, [CheckResult("n", "t", "fail", True, "5", None, "m", **fields)]), [Trend]))
+    assert "expected 90.1235 to 110" in page.text
+    assert "band" in page.classes("path")
+
+
+@pytest.mark.parametrize(
+    ("assertion", "expected"),
+    [
+        ("row_count>=10", ["must be >=10"]),
+        ("avg(v) not between (-1.5 and 2]", ["must be not between (-1.5 and 2]"]),
+        ("freshness(at) < 1d 12h", ["must be < 1d 12h"]),
+        ("missing_count(v) = 0 by kind, dt", ["must be = 0"]),
+        ("row_count > 0, warn when < 5, fail when < 2", ["must be > 0", "warn when < 5", "fail when < 2"]),
+        ("anomaly detection for row_count", []),
+    ],
+)
+def test_thresholds_are_shown_as_typed(assertion, expected):
+    assert demands(assertion) == expected
+
+
+def test_a_chart_breaks_at_a_gap_and_leaves_a_far_threshold_off():
+    samples = [Sample(at, "pass", value) for at, value in enumerate([0.0, 10.0, None, 5.0])]
+    chart = lay_out(samples, [5.0, 1e9], LARGE)
+    assert chart.line.count("M") == 2
+    assert [dot.y for dot in chart.dots] == [LARGE.bottom, LARGE.top, LARGE.bottom, chart.thresholds[0].y]
+    assert chart.off_chart == [1e9]
