@@ -1,24 +1,41 @@
-"""The link from a task instance to its Data quality tab."""
+"""Where the pages are, and the link from a task instance to its Data quality tab."""
 
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from airflow.sdk import BaseOperatorLink
 
-TAB_ROUTE = "data-quality"
+TAB_NAME, TAB_ROUTE = "Data quality", "data-quality"
+OVERVIEW_ROUTE = "data-quality-overview"
+# Where Airflow mounts the pages that it frames.
+PAGES_PREFIX = "/dq-core"
+# The template field by which a task is known to have the tab. The operator's class would miss subclasses.
+TELLTALE_FIELD = "history_conn_id"
+
+
+def _base_url() -> str:
+    from airflow.sdk.configuration import conf
+
+    return (conf.get("api", "base_url", fallback="") or "").rstrip("/")
+
+
+def pages_path() -> str:
+    """With no host, so that the frame has the origin by which the user reached Airflow."""
+    return urlsplit(_base_url()).path + PAGES_PREFIX
+
+
+def tab_path(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> str:
+    return urlsplit(tab_url(dag_id, run_id, task_id, map_index)).path
 
 
 def tab_url(dag_id: str, run_id: str, task_id: str, map_index: int | None) -> str:
-    from airflow.sdk.configuration import conf
-
-    base = (conf.get("api", "base_url", fallback="") or "").rstrip("/")
     dag, run, task = (quote(part, safe="") for part in (dag_id, run_id, task_id))
     mapped = f"/mapped/{map_index}" if map_index is not None and map_index >= 0 else ""
-    return f"{base}/dags/{dag}/runs/{run}/tasks/{task}{mapped}/plugin/{TAB_ROUTE}"
+    return f"{_base_url()}/dags/{dag}/runs/{run}/tasks/{task}{mapped}/plugin/{TAB_ROUTE}"
 
 
 class DataQualityLink(BaseOperatorLink):
-    name = "Data quality"
+    name = TAB_NAME
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
         return tab_url(ti_key.dag_id, ti_key.run_id, ti_key.task_id, ti_key.map_index)

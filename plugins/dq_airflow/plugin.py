@@ -1,0 +1,55 @@
+"""Adds the tab and the overview to Airflow. Every task and DAG parse imports this, so it must stay light."""
+
+import asyncio
+from importlib import import_module
+from typing import Any
+from urllib.parse import quote
+
+from airflow.sdk.plugins_manager import AirflowPlugin
+
+from dq_airflow.links import OVERVIEW_ROUTE, PAGES_PREFIX, TAB_NAME, TAB_ROUTE, TELLTALE_FIELD, pages_path
+
+
+class LazyPages:
+    """An ASGI app that imports the real one at its first request."""
+
+    _app: Any = None
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        # In a thread, since this server also answers the heartbeats of running tasks.
+        self._app = self._app or (await asyncio.to_thread(import_module, "dq_airflow.ui.app")).app
+        await self._app(scope, receive, send)
+
+
+def _icon(colour: str) -> str:
+    return "data:image/svg+xml," + quote(
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" stroke-width="2" '
+        'stroke-linecap="round" stroke-linejoin="round">'
+        '<path d="M11 20H3V4h18v8M3 10h18M9 4v16M14 18l3 3 5-6"/></svg>'
+    )
+
+
+class DataQualityPlugin(AirflowPlugin):
+    name = "dq_core"
+    fastapi_apps = [{"name": TAB_NAME, "app": LazyPages(), "url_prefix": PAGES_PREFIX}]  # noqa: RUF012
+    external_views = [  # noqa: RUF012
+        {
+            "name": TAB_NAME,
+            "destination": "task_instance",
+            "url_route": TAB_ROUTE,
+            "href": pages_path() + "/dags/{DAG_ID}/task?run_id={RUN_ID}&task_id={TASK_ID}&map_index={MAP_INDEX}",
+            "icon": _icon("#3f4a5c"),
+            "icon_dark_mode": _icon("#dfe5f0"),
+            "applies_to": {"task.template_fields": [TELLTALE_FIELD]},
+        },
+        {
+            # The side bar would cut "Data quality" short.
+            "name": "Quality",
+            "destination": "nav",
+            "url_route": OVERVIEW_ROUTE,
+            "href": pages_path() + "/",
+            "icon": _icon("#3f4a5c"),
+            "icon_dark_mode": _icon("#dfe5f0"),
+            "nav_top_level": True,
+        },
+    ]

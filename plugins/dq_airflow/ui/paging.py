@@ -1,0 +1,24 @@
+"""One page of a long list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+PAGE_SIZE = 50
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: Sequence[T]
+    number: int
+    last: int
+    total: int
+
+
+def page_of(items: Sequence[T], wanted: int) -> Page[T]:
+    """The nearest page that there is, since the list may have shrunk after a link was made."""
+    last = max((len(items) + PAGE_SIZE - 1) // PAGE_SIZE, 1)
+    number = min(max(wanted, 1), last)
+    return Page(items[(number - 1) * PAGE_SIZE : number * PAGE_SIZE], number, last, len(items))

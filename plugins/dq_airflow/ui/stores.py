@@ -1,0 +1,113 @@
+"""The history stores that pages read. One that is down or slow costs a line of text, not the page."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeVar
+
+import sqlalchemy as sa
+from airflow.models import Connection
+from airflow.sdk.exceptions import AirflowNotFoundException
+
+from dq_airflow import connections
+from dq_airflow.ui import metadata
+from dq_airflow.ui.access import team_of
+from dq_core.engines.sources import Address
+from dq_core.errors import RuleError, UsageError
+from dq_core.history.reading import Viewer
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 5
+_LOOK_UP_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Store:
+    # None is the local file.
+    conn_id: str | None = None
+    team: str | None = None
+
+    def __str__(self) -> str:
+        return f'The history store "{self.conn_id}"' if self.conn_id else "The local history file"
+
+    def address(self) -> Address:
+        if not self.conn_id:
+            return connections.local_history()
+        try:
+            return connections.address_of(Connection.get_connection_from_secrets(self.conn_id, team_name=self.team))
+        except AirflowNotFoundException:
+            raise UsageError("the API server has no such connection.") from None
+
+
+# What tabs have come across since the look-up.
+_met: set[tuple[str, str]] = set()
+
+
+@lru_cache(maxsize=1)
+def _named(period: int) -> dict[str, set[str]]:
+    _met.clear()
+    return metadata.named_stores()
+
+
+def store_of(dag_id: str, conn_id: object) -> Store:
+    """The store that a task names in its XCom."""
+    if not (conn_id and isinstance(conn_id, str)):
+        return Store()
+    _met.add((conn_id, dag_id))
+    return Store(conn_id, team_of(dag_id))
+
+
+def stores_of(dag_ids: Collection[str]) -> list[Store]:
+    """Every store that may hold runs of these DAGs."""
+    looked_up = _named(int(time.monotonic() // _LOOK_UP_SECONDS))
+    pairs = {(conn_id, dag_id) for conn_id, dags in looked_up.items() for dag_id in dags} | _met
+    named = (Store(conn_id, team_of(dag_id)) for conn_id, dag_id in sorted(pairs) if dag_id in dag_ids)
+    return list(dict.fromkeys([Store(), Store(connections.default_history_conn_id()), *named]))
+
+
+class Reader:
+    """Reads stores for one page, and keeps a line for each that could not be read."""
+
+    def __init__(self) -> None:
+        self._problems: dict[Store, str] = {}
+
+    @property
+    def problems(self) -> list[str]:
+        return [f"{store} could not be read: {problem}" for store, problem in self._problems.items()]
+
+    def one(self, store: Store, work: Callable[[sa.Connection], T]) -> T | None:
+        return self.each([store], work).get(store)
+
+    def each(self, stores: Iterable[Store], work: Callable[[sa.Connection], T | None]) -> dict[Store, T]:
+        """All at once. A store that is empty or cannot be read has no entry."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        started = {store: _start(store, work) for store in stores if store not in self._problems}
+        found = {}
+        for store, future in started.items():
+            try:
+                if (answer := future.result(max(deadline - time.monotonic(), 0))) is not None:
+                    found[store] = answer
+            except TimeoutError:
+                self._problems[store] = f"it did not answer within {PATIENCE_SECONDS} s."
+            except (RuleError, UsageError) as error:
+                self._problems[store] = str(error).removeprefix("cannot use the history store: ")
+        return found
+
+
+def _start(store: Store, work: Callable[[sa.Connection], T]) -> "Future[T | None]":
+    future: Future[T | None] = Future()
+
+    def read() -> None:
+        try:
+            with Viewer(store.address()) as viewer:
+                future.set_result(viewer.view(work))
+        except Exception as error:
+            future.set_exception(error)
+
+    # Not a pool, which a store that hangs would fill, and which would hold up the server's exit.
+    threading.Thread(target=read, daemon=True).start()
+    return future
