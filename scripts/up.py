@@ -65,6 +65,10 @@ def settings(url: str, port: int) -> dict[str, str]:
         "DAG_PROCESSOR__REFRESH_INTERVAL": "30",
         "LOGGING__COLORED_CONSOLE_LOG": "False",
         "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.2",
+        # So that a task which Ctrl-C cut short runs again soon after the next start.
+        "CORE__DEFAULT_TASK_RETRIES": "2",
+        "CORE__DEFAULT_TASK_RETRY_DELAY": "5",
+        "SCHEDULER__TASK_INSTANCE_HEARTBEAT_TIMEOUT": "45",
     }
 
 
