@@ -5,9 +5,8 @@ Needs the connection `demo`, of type `duckdb`, with a file as its host.
 
 from datetime import timedelta
 
-import pendulum
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG, BaseHook, get_current_context, task
+from airflow.sdk import DAG, BaseHook, CronTriggerTimetable, get_current_context, task
 
 from dq_airflow import DataQualityOperator, trigger_time_param
 
@@ -49,8 +48,7 @@ def load() -> None:
 
 with DAG(
     "dq_demo",
-    schedule="0 2 * * *",
-    start_date=pendulum.datetime(2026, 1, 1, tz=ZONE),
+    schedule=CronTriggerTimetable("0 2 * * *", timezone=ZONE),
     params=trigger_time_param(),
     # A DuckDB file has one writer at a time.
     max_active_runs=1,

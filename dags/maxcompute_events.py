@@ -1,15 +1,13 @@
 """Checks each hour's partition in MaxCompute. Needs the `maxcompute` connection `warehouse_prod` or `warehouse`."""
 
-import pendulum
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.sdk import DAG
+from airflow.sdk import DAG, CronTriggerTimetable
 
 from dq_airflow import DataQualityOperator, trigger_time_param
 
 with DAG(
     "maxcompute_events",
-    schedule="0 * * * *",
-    start_date=pendulum.datetime(2026, 1, 1, tz="Asia/Shanghai"),
+    schedule=CronTriggerTimetable("0 * * * *", timezone="Asia/Shanghai"),
     params=trigger_time_param(),
     default_args={"retries": 2},
     doc_md=__doc__,

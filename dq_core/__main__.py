@@ -2,6 +2,6 @@
 
 import sys
 
-from dq_core.cli import main
+from dq_core.cli import script
 
-sys.exit(main())
+sys.exit(script())

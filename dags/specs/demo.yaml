@@ -16,7 +16,7 @@ rules:
     filter: "status = 'paid'"
     collectFailedRows: true
   - assertion: change 7 days ago percent for row_count
-    warn: when not between -20% and 20%
-    fail: when not between -35% and 35%
+    warn: when < -20%
+    fail: when < -35%
   - assertion: anomaly detection for sum(amount)
     severity: Normal

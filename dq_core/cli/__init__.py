@@ -1,5 +1,5 @@
 """The `dq` command."""
 
-from dq_core.cli.entry import main
+from dq_core.cli.entry import main, script
 
-__all__ = ["main"]
+__all__ = ["main", "script"]

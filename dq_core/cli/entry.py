@@ -1,6 +1,7 @@
 """Parses the command line, and turns errors into exit statuses."""
 
 import argparse
+import gc
 import logging
 import os
 import signal
@@ -115,6 +116,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def script() -> int:
+    """`dq` as a process of its own."""
+    # Most objects here are modules' and live to the end: collecting among them is a fifth of a short run.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _terminate(*_: object) -> NoReturn:

@@ -10,7 +10,9 @@ from dq_core.engines.jobs import Job, Ledger
 from dq_core.errors import Cancelled, RuleError, UsageError, or_error
 from dq_core.filters.partitions import Partition
 from dq_core.sql.dialect import Dialect
+from dq_core.sql.node import Node
 from dq_core.sql.tables import TableFacts, TableName
+from dq_core.sql.tree import Select
 from dq_core.timevars.base import zone_name
 
 DEFAULT_QUERY_TIMEOUT = 3600.0
@@ -24,6 +26,10 @@ class Statement:
     most_rows: int | None = None
     # Whether each row ends with the number of rows, which the engine checks and takes off.
     counted: bool = False
+    # Which of the source's connections runs it.
+    lane: int = field(default=0, compare=False)
+    # For a scan that may be narrowed: its tree, and the conditions that are known to hold for its rows.
+    scan: tuple[Select, tuple[Node, ...]] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,7 @@ class Session(ABC):
         self.identity = source.identity
         self.settings = settings
         self.dialect = source.dialect
+        self.connections = 1
         self.cancelled = False
         self._secrets = source.secrets
         self._tables: dict[TableName, TableFacts | RuleError] = {}
@@ -101,8 +108,16 @@ class Session(ABC):
     def running(self) -> list[Job]:
         return []
 
-    def end_round(self) -> None:  # noqa: B027
-        """Lets go of the snapshot that a round's statements shared."""
+    def open_lane(self, lane: int) -> int:
+        """The lane in which this one's statements will really run. Those of one lane run in turn."""
+        return 0
+
+    def narrowed(self, statement: Statement) -> Statement:
+        """A cheaper statement with the same answer, to be run at once."""
+        return statement
+
+    def end_snapshot(self) -> None:  # noqa: B027
+        """Lets go of the snapshot that the statements so far have shared."""
 
     def estimate(self, statements: Sequence[Statement]) -> list[int | RuleError | None]:
         """The bytes that each statement would be billed for."""

@@ -1,6 +1,6 @@
-"""Which conditions let an engine skip partitions."""
+"""Which conditions let an engine skip partitions, or use an index."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
@@ -11,29 +11,40 @@ Partition = tuple[tuple[str, str], ...]
 
 def prunes(condition: Node, table: TableFacts) -> bool:
     """Stricter than MaxCompute's own guard, which `dt IS NOT NULL` satisfies."""
+
+    def of_keys(value: Node) -> bool:
+        names = {column.name for column in t.columns_in(value)}
+        return bool(names) and names <= set(table.partition_keys)
+
+    return _restricts(condition, of_keys, table)
+
+
+def searches(condition: Node, column: str, table: TableFacts) -> bool:
+    """Whether an index that starts with `column` can find the rows."""
+    return _restricts(condition, lambda value: isinstance(value, t.Column) and value.name == column, table)
+
+
+def _restricts(condition: Node, is_key: Callable[[Node], bool], table: TableFacts) -> bool:
+    def against(value: Node, *others: Node) -> bool:
+        own = (None, table.name.short)
+        return is_key(value) and not any(column.table in own for other in others for column in t.columns_in(other))
+
     match condition:
         case t.And(parts):
-            return any(prunes(part, table) for part in parts)
+            return any(_restricts(part, is_key, table) for part in parts)
         case t.Or(parts):
-            return all(prunes(part, table) for part in parts)
+            return all(_restricts(part, is_key, table) for part in parts)
         case t.Compare(operator, left, right) if operator != "<>" and t.Text("") not in (left, right):
-            return _restricts(left, [right], table) or _restricts(right, [left], table)
+            return against(left, right) or against(right, left)
         case t.Between(value, low, high):
-            return _restricts(value, [low, high], table)
+            return against(value, low, high)
         case t.InList(value, options):
-            return _restricts(value, options, table)
+            return against(value, *options)
         case t.InQuery(value, query):
-            return _restricts(value, [query], table)
+            return against(value, query)
         case t.Like(value, t.Text(pattern)) if pattern[:1] not in "%_":
-            return _restricts(value, [], table)
+            return against(value)
     return False
-
-
-def _restricts(value: Node, others: Iterable[Node], table: TableFacts) -> bool:
-    names = {column.name for column in t.columns_in(value)}
-    own = (None, table.name.short)
-    constant = not any(column.table in own for other in others for column in t.columns_in(other))
-    return bool(names) and names <= set(table.partition_keys) and constant
 
 
 def pinned_partition(where: Iterable[Node], table: TableFacts) -> Partition:

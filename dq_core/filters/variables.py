@@ -47,7 +47,9 @@ class Scope:
     def fill(self, text: str, lexicon: Lexicon | None = None, quote: str = "") -> tuple[str, tuple[TimeVariable, ...]]:
         """`text` with its variables replaced, escaped for standing between `quote`s if a lexicon is given."""
         if jinja := _JINJA.search(text):
-            raise Mistake(f"specs never pass through Jinja, so {jinja.group()} ... would stay as it is. Use $[yyyymmdd].")
+            raise Mistake(
+                f"specs never pass through Jinja, so {jinja.group()} ... would stay as it is. Use $[yyyymmdd]."
+            )
         times: list[TimeVariable] = []
 
         def substitute(match: re.Match[str]) -> str:

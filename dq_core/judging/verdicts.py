@@ -11,6 +11,7 @@ from dq_core.judging.numbers import decimal_text, shown
 from dq_core.metrics.measures import Aggregate, Cells, Minus, Over, Relative, Size, Value
 from dq_core.metrics.units import Unit
 from dq_core.planning.gauges import Gauge
+from dq_core.planning.scans import grouped_measures
 from dq_core.result import Status, worst
 from dq_core.spec.thresholds import Thresholds
 
@@ -146,10 +147,7 @@ def judge_groups(
 def _no_groups(gauge: Gauge) -> Verdict:
     """The rule's filter selects nothing, so it is judged as it would be without groups: a count is 0."""
     rule = gauge.check.rule
-    nothing = {
-        measure: 0 if isinstance(measure, Aggregate) and measure.function in ("COUNT", "DISTINCT") else None
-        for measure in gauge.value.measures()
-    }
+    nothing: Cells = {measure: measure.of_no_rows for measure in grouped_measures(gauge)}
     value = gauge.value.evaluate(nothing)
     if value is None or rule.over_time:
         return no_data(gauge, Reading(None, nothing))

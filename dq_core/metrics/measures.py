@@ -30,6 +30,8 @@ class Slice(Node):
     # The parts of `where` that restrict partitions.
     pruning: tuple[Node, ...] = field(default=(), compare=False)
     at: datetime | None = field(default=None, compare=False)
+    # `where`, and what could be understood of its `query:` filters.
+    understood: tuple[Node, ...] = field(default=(), compare=False)
 
 
 class Quantity(Node):
@@ -54,6 +56,10 @@ class Aggregate(Measure):
     function: Literal["COUNT", "DISTINCT", "MIN", "MAX", "SUM"]
     of: tuple[Node, ...] = ()
     when: tuple[Node, ...] = ()
+
+    @property
+    def of_no_rows(self) -> int | None:
+        return 0 if self.function in ("COUNT", "DISTINCT") else None
 
 
 class Cell(Measure):

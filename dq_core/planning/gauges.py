@@ -8,6 +8,7 @@ from dq_core.errors import Problem, RuleError, or_error
 from dq_core.filters.binding import column_of
 from dq_core.filters.native import FILTER_SLOT
 from dq_core.filters.partitions import Partition, pinned_partition, prunes
+from dq_core.filters.spellings import Filter
 from dq_core.filters.variables import Scope
 from dq_core.metrics.catalog import METRICS
 from dq_core.metrics.measures import Aggregate, Cell, Constant, Minus, Over, Quantity, Relative, Size, Slice
@@ -61,6 +62,7 @@ class Gauges:
     tuned: bool = True
     refuse_edges: bool = True
     memory: Memory = field(default_factory=Memory)
+    slices: dict[object, Slice] = field(default_factory=dict)
 
     def build(self, check: Check, base: datetime) -> Gauge:
         scope = Scope(base, {**self.variables, **check.rule.parameters})
@@ -78,7 +80,7 @@ class _Side:
     """One term of a rule, on its dataset."""
 
     def __init__(self, check: Check, term: Term, gauges: Gauges, scope: Scope) -> None:
-        self.check, self.term, self.base = check, term, scope.base
+        self.check, self.term, self.base, self._gauges = check, term, scope.base, gauges
         self.dataset = term.dataset or check.dataset
         self.source = gauges.sources(self.dataset.source)
         self.reader = Reader(check, self.source, scope, gauges.memory)
@@ -130,29 +132,16 @@ class _Side:
         own = [self.reader.filter(text, table) for text in self.check.rule.filters]
         texts = [each.text for each in (*whole, *own)]
         self.filter_text = " AND ".join(f"({text})" for text in texts) if len(texts) > 1 else "".join(texts)
-        where = [part for each in whole for part in each.parts] + [part for each in own for part in each.moving]
-        when = [part for each in own for part in each.fixed]
-        pruning: list[Node] = []
-        if table.partition_keys and reads_rows:
-            understood = [part for each in whole for part in each.implied]
-            pruning = [part for part in (*where, *understood) if prunes(part, table)]
-            if not pruning:
-                # Partitions that only the rule names are the slice: to count any more would read the whole table.
-                pruning = [part for each in own for part in (*each.fixed, *each.implied) if prunes(part, table)]
-                where += pruning
-            if not (pruning or self.dataset.allow_full_scan):
-                raise _full_scan(table, self.filter_text)
-        rows = Slice(
-            self.source,
-            table.name,
-            tuple(dict.fromkeys(where)),
-            self.dataset.allow_full_scan,
-            tuple(pruning),
-            self.base,
-        )
+        key = (*whole, *own, self.dataset, table.name, self.base.timestamp())
+        if key not in self._gauges.slices:
+            rows = _slice(self.source, table, whole, own, tuned=self._gauges.tuned)
+            self._gauges.slices[key] = replace(rows, full_scan=self.dataset.allow_full_scan, at=self.base)
+        rows = self._gauges.slices[key]
+        if table.partition_keys and reads_rows and not (rows.pruning or rows.full_scan):
+            raise _full_scan(table, self.filter_text)
         columns = tuple(column_of(table, name) for name in self.term.columns)
-        rest = tuple(part for part in dict.fromkeys(when) if part not in rows.where)
-        return Subject(self.term.metric, table, rows, rest, columns, self.check.rule.options, self.base, self.reader)
+        when = tuple(dict.fromkeys(part for each in own for part in each.fixed if part not in rows.where))
+        return Subject(self.term.metric, table, rows, when, columns, self.check.rule.options, self.base, self.reader)
 
     def own_offenders(self) -> Offenders:
         assert self.check.rule.sampling.query
@@ -171,6 +160,20 @@ class _Side:
             return query, None
         subject = self.subject()
         return query.map(lambda part: t.all_of(subject.where) if part == FILTER_SLOT else part), subject
+
+
+def _slice(source: Catalog, table: TableFacts, whole: list[Filter], own: list[Filter], *, tuned: bool) -> Slice:
+    """The dataset's filter, and the parts of the rule's that hold time variables."""
+    where = [part for each in whole for part in each.parts] + [part for each in own for part in each.moving]
+    implied = [part for each in whole for part in each.implied]
+    pruning = [part for part in (*where, *implied) if prunes(part, table)]
+    if not pruning:
+        # Partitions that only the rule names are the slice: to count any more would read the whole table.
+        pruning = [part for each in own for part in (*each.fixed, *each.implied) if prunes(part, table)]
+        where += pruning
+    ranges = [bound for part in (*where, *implied) for bound in source.dialect.implied(part)] if tuned else []
+    parts = tuple(dict.fromkeys(ranges + where))
+    return Slice(source, table.name, parts, pruning=tuple(pruning), understood=(*parts, *implied))
 
 
 def _full_scan(table: TableFacts, filter_text: str) -> RuleError:

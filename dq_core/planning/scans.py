@@ -45,10 +45,16 @@ class Scan:
         common = set(first).intersection(*others)
         return tuple(dict.fromkeys(part for part in first if part in common))
 
+    @property
+    def understood(self) -> tuple[Node, ...]:
+        """The conditions that are known to hold for every row that it reads."""
+        first, *others = (rows.understood for rows in dict.fromkeys(measure.rows for measure in self.measures))
+        return (*self.shared, *set(first).intersection(*others))
+
     @cached_property
     def query(self) -> t.Select:
         shared = set(self.shared)
-        values = [_aggregate(measure, shared) for measure in self.measures]
+        values = [aggregate_sql(measure, shared) for measure in self.measures]
         table = self.measures[0].rows.table
         if not self.groups:
             return t.select(*values, source=table, where=(*self.shared, *self._any_slice(shared)))
@@ -82,7 +88,7 @@ class Scan:
         return None if others else Scan((Aggregate(replace(rows, where=self.shared), "COUNT"),))
 
 
-def _aggregate(measure: Aggregate, shared: set[Node]) -> Node:
+def aggregate_sql(measure: Aggregate, shared: set[Node]) -> Node:
     rest = [part for part in dict.fromkeys(measure.rows.where + measure.when) if part not in shared]
     when = t.all_of(rest) if rest else None
     if measure.function == "DISTINCT":
@@ -101,7 +107,7 @@ def measures_of(gauge: Gauge) -> list[Measure]:
     return [*gauge.presence, *(() if gauge.groups else gauge.value.measures())]
 
 
-def plan(gauges: Sequence[Gauge]) -> list[Scan | Cell]:
+def scans_for(gauges: Sequence[Gauge]) -> list[Scan | Cell]:
     measures = dict.fromkeys(measure for gauge in gauges for measure in measures_of(gauge))
     together: dict[object, list[Aggregate]] = defaultdict(list)
     for measure in measures:

@@ -1,8 +1,8 @@
-"""Measures gauges in as few statements as the plan allows. One rule's error leaves the others' results standing."""
+"""Measures gauges by their plan. One rule's error leaves the others' results standing."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,9 @@ from dq_core.errors import RuleError, or_error
 from dq_core.judging.verdicts import GroupKey, Reading
 from dq_core.metrics.measures import Aggregate, Cell, Measure, Quantity, Size, Value
 from dq_core.planning.gauges import Gauge, Groups
-from dq_core.planning.scans import Scan, grouped_measures, measures_of, plan
+from dq_core.planning.plan import Lane, Work, plan
+from dq_core.planning.scans import Scan, grouped_measures, measures_of
+from dq_core.planning.windows import Windows
 from dq_core.runner.cells import Spool, cell_text, one_cell, one_row
 from dq_core.runner.rounds import Request, Rounds, session_of
 
@@ -19,16 +21,18 @@ from dq_core.runner.rounds import Request, Rounds, session_of
 _PARTIAL_FAULTS = frozenset({"bad_sql", "no_column", "no_table", "denied", "unsupported", "full_scan"})
 
 
-def statement_for(work: Scan | Cell) -> Statement:
+def statement_for(work: Work) -> Statement:
     sql = work.source.dialect.statement(work.query)
     if isinstance(work, Cell):
         return Statement(sql, work.full_scan, most_rows=2)
-    return Statement(sql, work.full_scan, counted=work.counted)
+    if isinstance(work, Windows):
+        return Statement(sql)
+    return Statement(sql, work.full_scan, counted=work.counted, scan=(work.query, work.understood))
 
 
 @dataclass(frozen=True)
 class _Step:
-    work: Scan | Cell
+    work: Work
     # Set on a probe: the failed scan, whose shared conditions this tries by themselves.
     probes: Scan | None = None
     # Whether those are already known to be sound.
@@ -49,15 +53,69 @@ class _GroupValues:
 
 
 class Measurements:
-    def __init__(self, gauges: Sequence[Gauge], rounds: Rounds) -> None:
-        self._gauges = gauges
+    def __init__(self, gauges: Sequence[Gauge], rounds: Rounds, *, tuned: bool) -> None:
+        lanes = list(map(_Answers, plan(gauges, tuned=tuned)))
+        self._lane_of = {gauge: lane for lane in lanes for gauge in lane.gauges}
+        while steps := [(number, step) for number, lane in enumerate(lanes) for step in lane.take_steps()]:
+            asked = []
+            for number, step in steps:
+                statement = or_error(statement_for, step.work)
+                if isinstance(statement, RuleError):
+                    lanes[number].settle(step, statement, None)
+                else:
+                    statement = replace(statement, lane=number, scan=statement.scan if tuned else None)
+                    asked.append((lanes[number], step, _request(step.work, statement)))
+            for (lane, step, _), answer in zip(asked, rounds.run([request for *_, request in asked]), strict=True):
+                lane.settle(step, answer.value, answer.sql)
+        for lane in lanes:
+            lane.read_sizes()
+
+    def reading(self, gauge: Gauge) -> Reading:
+        return self._lane_of[gauge].reading(gauge)
+
+    def sql(self, gauge: Gauge) -> list[str]:
+        """The statements that were sent for this gauge, its value's first."""
+        return self._lane_of[gauge].sql(gauge)
+
+
+class _Answers:
+    """What one lane has measured, and what it has still to ask."""
+
+    def __init__(self, lane: Lane) -> None:
+        self.gauges = lane.gauges
+        self._steps = list(map(_Step, lane.work))
         self._cells: dict[Measure, object] = {}
         self._sql: dict[Measure, str] = {}
         self._grouped: dict[Groups, list[tuple[Scan, Spool | RuleError, str | None]]] = defaultdict(list)
-        steps = [_Step(work) for work in plan(gauges)]
-        while steps:
-            steps = self._round(steps, rounds)
-        for size in {measure for gauge in gauges for measure in measures_of(gauge) if isinstance(measure, Size)}:
+
+    def take_steps(self) -> list[_Step]:
+        steps, self._steps = self._steps, []
+        return steps
+
+    def settle(self, step: _Step, answer: Any, sql: str | None) -> None:
+        """Records an answer, or the smaller steps that will find which measure is at fault."""
+        work = step.probes or step.work
+        failed = isinstance(answer, RuleError)
+        divisible = failed and answer.reason in _PARTIAL_FAULTS and not step.probes
+        if step.probes and not failed:
+            self._steps += [_Step(half, cleared=True) for half in step.probes.halves()]
+        elif isinstance(work, Windows) and divisible:
+            self._steps += map(_Step, work.scans)
+        elif isinstance(work, Scan) and work.groups:
+            self._grouped[work.groups].append((work, answer, sql))
+            self._steps += self._by_gauge(work) if divisible and not step.cleared else []
+        elif isinstance(work, Scan) and divisible and len(work.measures) > 1:
+            probe = None if step.cleared else work.probe()
+            self._steps += (
+                [_Step(probe, probes=work)] if probe else [replace(step, work=half) for half in work.halves()]
+            )
+        else:
+            measures: Sequence[Measure] = [work] if isinstance(work, Cell) else work.measures
+            self._cells |= dict.fromkeys(measures, answer) if failed else dict(zip(measures, answer, strict=True))
+            self._sql |= dict.fromkeys(measures, sql) if sql else {}
+
+    def read_sizes(self) -> None:
+        for size in {measure for gauge in self.gauges for measure in measures_of(gauge) if isinstance(measure, Size)}:
             self._cells[size] = or_error(session_of(size.source).size, size.table, size.partition)
 
     def reading(self, gauge: Gauge) -> Reading:
@@ -75,7 +133,6 @@ class Measurements:
         return Reading(None, self._cells, empty, _GroupValues(spool, scan, gauge.value))
 
     def sql(self, gauge: Gauge) -> list[str]:
-        """The statements that were sent for this gauge, its value's first."""
         own = [self._group_answer(gauge)[2]] if gauge.groups else list(map(self._sql.get, gauge.value.measures()))
         return list(dict.fromkeys(filter(None, [*own, *map(self._sql.get, gauge.presence)])))
 
@@ -85,51 +142,17 @@ class Measurements:
         holding = (answer for answer in self._grouped[gauge.groups] if wanted <= set(answer[0].measures))
         return min(holding, key=lambda answer: len(answer[0].measures))
 
-    def _round(self, steps: list[_Step], rounds: Rounds) -> list[_Step]:
-        written = [or_error(statement_for, step.work) for step in steps]
-        requests = [
-            _request(step.work, statement)
-            for step, statement in zip(steps, written, strict=True)
-            if isinstance(statement, Statement)
-        ]
-        answers = iter(rounds.run(requests))
-        following: list[_Step] = []
-        for step, statement in zip(steps, written, strict=True):
-            if isinstance(statement, Statement):
-                following += self._settle(step, next(answers), statement.sql)
-            else:
-                following += self._settle(step, statement, None)
-        return following
-
-    def _settle(self, step: _Step, answer: Any, sql: str | None) -> list[_Step]:
-        """Records an answer, or gives the smaller steps that will find which measure is at fault."""
-        work = step.probes or step.work
-        failed = isinstance(answer, RuleError)
-        if step.probes and not failed:
-            return [_Step(half, cleared=True) for half in step.probes.halves()]
-        divisible = failed and answer.reason in _PARTIAL_FAULTS and not step.probes
-        if isinstance(work, Scan) and work.groups:
-            self._grouped[work.groups].append((work, answer, sql))
-            return self._by_gauge(work) if divisible and not step.cleared else []
-        if isinstance(work, Scan) and divisible and len(work.measures) > 1:
-            probe = None if step.cleared else work.probe()
-            return (
-                [_Step(probe, probes=work)] if probe else [_Step(half, cleared=step.cleared) for half in work.halves()]
-            )
-        measures: Sequence[Measure] = work.measures if isinstance(work, Scan) else [work]
-        self._cells |= dict.fromkeys(measures, answer) if failed else dict(zip(measures, answer, strict=True))
-        self._sql |= dict.fromkeys(measures, sql) if sql else {}
-        return []
-
     def _by_gauge(self, scan: Scan) -> list[_Step]:
         """A gauge's measures must stay together, to be matched group by group."""
-        parts = dict.fromkeys(grouped_measures(gauge) for gauge in self._gauges if gauge.groups == scan.groups)
+        parts = dict.fromkeys(grouped_measures(gauge) for gauge in self.gauges if gauge.groups == scan.groups)
         return [_Step(Scan(part, scan.groups), cleared=True) for part in parts if len(part) < len(scan.measures)]
 
 
-def _request(work: Scan | Cell, statement: Statement) -> Request[Any]:
+def _request(work: Work, statement: Statement) -> Request[Any]:
     if isinstance(work, Cell):
         return Request(work.source, statement, one_cell)
+    if isinstance(work, Windows):
+        return Request(work.source, statement, lambda result: work.values(result.rows))
     if work.groups:
         return Request(work.source, statement, lambda result: Spool(result.rows))
     return Request(work.source, statement, partial(one_row, width=len(work.measures)))

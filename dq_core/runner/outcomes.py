@@ -10,11 +10,10 @@ from dq_core.errors import RuleError, or_error
 from dq_core.history.series import Series, digest
 from dq_core.judging.numbers import decimal_text
 from dq_core.judging.verdicts import Verdict
-from dq_core.metrics.measures import Cell
 from dq_core.metrics.units import Unit
 from dq_core.planning.gauges import Gauge
 from dq_core.planning.offenders import excluded_columns
-from dq_core.planning.scans import Scan, plan
+from dq_core.planning.scans import scans_for
 from dq_core.result import CheckResult, OffendingRows
 from dq_core.runner.cells import sample
 from dq_core.runner.measuring import statement_for
@@ -83,8 +82,8 @@ class Outcome:
     def _shown_sql(self) -> Sequence[str]:
         if not self.gauge or sum(map(len, self.sql)) <= _LONGEST_SHARED_SQL:
             return self.sql
-        own: list[Scan | Cell] = plan([self.gauge])
-        return [each.sql for each in (or_error(statement_for, work) for work in own) if isinstance(each, Statement)]
+        own = (or_error(statement_for, work) for work in scans_for([self.gauge]))
+        return [statement.sql for statement in own if isinstance(statement, Statement)]
 
 
 def collect_rows(outcomes: Sequence[Outcome], rounds: Rounds) -> None:
@@ -96,7 +95,7 @@ def collect_rows(outcomes: Sequence[Outcome], rounds: Rounds) -> None:
             excluded = excluded_columns(outcome.check)
             asked.append((outcome, Request(outcome.gauge.source, statement, partial(sample, excluded=excluded))))
     answers = rounds.run([request for _, request in asked])
-    for (outcome, _), rows in zip(asked, answers, strict=True):
+    for (outcome, _), rows in zip(asked, (answer.value for answer in answers), strict=True):
         if isinstance(rows, RuleError):
             outcome.remark(f"its offending rows could not be read: {rows}")
         elif unknown := _unknown_exclusions(outcome, rows):

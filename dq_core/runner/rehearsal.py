@@ -7,8 +7,8 @@ from datetime import datetime
 from dq_core.engines.base import Session, Statement
 from dq_core.errors import Problem, Problems, RuleError, or_error
 from dq_core.planning.gauges import Gauge, Gauges
+from dq_core.planning.plan import plan
 from dq_core.planning.reader import Memory
-from dq_core.planning.scans import plan
 from dq_core.runner.measuring import statement_for
 from dq_core.spec.model import SourceName, Spec
 from dq_core.sql.catalog import Catalog, NoSchema
@@ -68,7 +68,7 @@ def rehearse(
 
 def planned(gauges: Sequence[Gauge]) -> list[Planned]:
     found = []
-    for work in plan(gauges):
+    for work in (work for lane in plan(gauges) for work in lane.work):
         statement = or_error(statement_for, work)
         session = work.source if isinstance(work.source, Session) else None
         estimate = session.estimate([statement])[0] if session and isinstance(statement, Statement) else None

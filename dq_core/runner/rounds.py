@@ -2,7 +2,10 @@
 
 import logging
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -25,6 +28,13 @@ class Request(Generic[T]):
     read: Callable[[Rows], T]
 
 
+@dataclass(frozen=True)
+class Answer(Generic[T]):
+    # As sent, which an engine may have narrowed.
+    sql: str
+    value: T | RuleError
+
+
 def session_of(source: Catalog) -> Session:
     assert isinstance(source, Session)
     return source
@@ -36,20 +46,29 @@ class Rounds:
         self._cancelled = threading.Event()
         self.sent: dict[str, None] = {}
 
-    def run(self, requests: Sequence[Request[T]]) -> list[T | RuleError]:
+    def run(self, requests: Sequence[Request[T]]) -> list[Answer[T]]:
         """Raises Waiting instead of waiting for jobs, if the caller asked for that."""
-        for request in requests:
-            log.info("SQL on %s:\n%s", session_of(request.source).identity, request.statement.sql)
-            self.sent[request.statement.sql] = None
         for session in self._sessions:
-            session.submit([request.statement for request in requests if request.source is session])
-        # Jobs first: a snapshot must not stay open on another source while they queue.
+            statements = [request.statement for request in requests if request.source is session]
+            if not statements:
+                session.end_snapshot()
+            elif session.dialect.bills_by_job:
+                for statement in statements:
+                    _log(session, statement)
+                session.submit(statements)
+        # Jobs first, so that no snapshot opens on another source while they queue.
         self._wait()
-        answers = [or_error(self._answer, request) for request in requests]
-        for session in self._sessions:
-            session.end_round()
+        by_lane: dict[int, list[int]] = defaultdict(list)
+        for position, request in enumerate(requests):
+            by_lane[session_of(request.source).open_lane(request.statement.lane)].append(position)
+        answers: dict[int, Answer[T]] = {}
+        self._side_by_side(
+            lambda lane: answers.update((at, self._answer(requests[at])) for at in lane), by_lane.values()
+        )
         self.check_cancelled()
-        return answers
+        ordered = [answers[position] for position in range(len(requests))]
+        self.sent |= dict.fromkeys(answer.sql for answer in ordered)
+        return ordered
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -61,8 +80,31 @@ class Rounds:
         if self._cancelled.is_set():
             raise Cancelled
 
-    def _answer(self, request: Request[T]) -> T:
-        return request.read(session_of(request.source).rows(request.statement))
+    def _answer(self, request: Request[T]) -> Answer[T]:
+        session = session_of(request.source)
+        statement = or_error(session.narrowed, request.statement)
+        if isinstance(statement, RuleError):
+            return Answer(request.statement.sql, statement)
+        if not session.dialect.bills_by_job:
+            _log(session, statement)
+        return Answer(statement.sql, or_error(lambda: request.read(session.rows(statement))))
+
+    def _side_by_side(self, work: Callable[[list[int]], None], given: Iterable[list[int]]) -> None:
+        lanes = list(given)
+        if len(lanes) < 2:
+            return work(lanes[0] if lanes else [])
+        with ThreadPoolExecutor(len(lanes)) as pool:
+            # With the caller's context, in which Airflow keeps what its log lines need.
+            futures = [pool.submit(copy_context().run, work, lane) for lane in lanes]
+            try:
+                for future in futures:
+                    future.result()
+            finally:
+                # Again and again, since a thread may have been just about to send its query.
+                while not all(future.done() for future in futures):
+                    self.cancel()
+                    wait(futures, timeout=0.5)
+        return None
 
     def _wait(self) -> None:
         pause = _FIRST_PAUSE
@@ -72,3 +114,7 @@ class Rounds:
             self._cancelled.wait(pause)
             pause = min(pause * 1.5, _LONGEST_PAUSE)
         self.check_cancelled()
+
+
+def _log(session: Session, statement: Statement) -> None:
+    log.info("SQL on %s:\n%s", session.identity, statement.sql)

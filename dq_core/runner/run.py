@@ -17,7 +17,9 @@ from dq_core.history.points import write_points
 from dq_core.history.runs import write_run
 from dq_core.history.series import series_of
 from dq_core.judging.verdicts import Verdict, judge
+from dq_core.planning.access import facts_of, index_advice
 from dq_core.planning.gauges import Gauge, Gauges
+from dq_core.planning.lanes import BIG_TABLE_ROWS
 from dq_core.planning.reader import Memory
 from dq_core.result import Origin, Result
 from dq_core.runner.measuring import Measurements
@@ -93,11 +95,10 @@ class Run:
     def _execute(self) -> list[Result]:
         outcomes = list(self._prepare())
         gauges = {outcome.gauge: outcome.series for outcome in outcomes if outcome.gauge}
-        for table, text in dict.fromkeys((gauge.table, gauge.filter_text) for gauge in gauges if gauge.filter_text):
-            log.info("Filter on %s: %s", table, text)
+        self._announce(list(gauges))
         past = Past(self._store, gauges, backfill=self._options.backfill)
         earlier = past.earlier_gauges(self._gauges.build, self._options.baseline_windows)
-        measured = Measurements([*gauges, *earlier], self._rounds)
+        measured = Measurements([*gauges, *earlier], self._rounds, tuned=self._options.tuned)
         past.learn_baselines(measured.reading)
         explain_empty = cache(lambda session, table, partition: session.explain_empty(table, partition))
         for outcome in outcomes:
@@ -119,6 +120,15 @@ class Run:
         self._notes += [str(note) for gauge in gauges for note in gauge.notes]
         self._rounds.check_cancelled()
         return self._kept(outcomes, past)
+
+    def _announce(self, gauges: list[Gauge]) -> None:
+        for table, text in dict.fromkeys((gauge.table, gauge.filter_text) for gauge in gauges if gauge.filter_text):
+            log.info("Filter on %s: %s", table, text)
+        slices = dict.fromkeys(count.rows for gauge in gauges for count in gauge.presence)
+        for advice, rows in {index_advice(rows): rows for rows in slices}.items():
+            if advice:
+                log.info("Speed: %s", advice)
+                self._notes += [advice] if (facts_of(rows).rows or 0) >= BIG_TABLE_ROWS else []
 
     def _prepare(self) -> Iterator[Outcome]:
         identities = {name: session.identity for name, session in self._sessions.items()}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,16 @@ def template_body(place: Place) -> dict[str, Any]:
     return {key: value for key, value in place.value.items() if key not in _CATALOGUE_KEYS}
 
 
+def _read(file: Path) -> Place:
+    """A folder of specs shares its templates, so each file is read once while it stays the same."""
+    return _read_version(file, (file.stat().st_mtime_ns, file.stat().st_size) if file.exists() else None)
+
+
+@lru_cache(maxsize=512)
+def _read_version(file: Path, _version: object) -> Place:
+    return read_file(file, str(file))
+
+
 class Templates:
     """The SYSTEM templates, the files that a spec names, and those in a `templates` folder beside it."""
 
@@ -41,7 +51,7 @@ class Templates:
             files = (
                 sorted(file for file in path.rglob("*") if file.suffix in SPEC_SUFFIXES) if path.is_dir() else [path]
             )
-            for place in (item for file in files for item in read_file(file, str(file)).items()):
+            for place in (item for file in files for item in _read(file).items()):
                 name = is_template(place) and (place.value.get("id") or place.value.get("identity"))
                 if not isinstance(name, str):
                     raise SpecError([Problem(place.location, "a template needs an `id` and an `assertion`.")])

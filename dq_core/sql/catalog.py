@@ -10,6 +10,11 @@ class Catalog(Protocol):
     @property
     def dialect(self) -> Dialect: ...
 
+    @property
+    def connections(self) -> int:
+        """How many statements may run at once."""
+        ...
+
     def describe(self, table: TableName) -> TableFacts:
         """Raises RuleError where the table cannot be read."""
         ...
@@ -17,6 +22,8 @@ class Catalog(Protocol):
 
 class NoSchema:
     """A source that is not connected: it takes every name on trust."""
+
+    connections = 1
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect

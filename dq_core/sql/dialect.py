@@ -27,6 +27,10 @@ class Dialect:
     size_meaning: ClassVar[str]
     most_aggregates: ClassVar[int] = 2000
 
+    def implied(self, condition: Node) -> Iterable[Node]:
+        """Conditions that hold wherever this one does, and that an index can serve where it cannot."""
+        return ()
+
     def statement(self, query: Node) -> str:
         return self.native_text(query) if isinstance(query, t.Native) else self.write(query)
 

@@ -1,27 +1,40 @@
-"""The base of the tree: frozen values that can be walked and rebuilt."""
+"""The base of the tree: values that can be walked and rebuilt."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self, dataclass_transform
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Node:
-    """Subclasses are frozen dataclasses. Hashes are kept, since a big filter is part of many measures."""
+    """Subclasses are dataclasses, which the type checker holds frozen.
+
+    Equality and hashing are written once here: generating them for each class would take most of our import time.
+    """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
+    _compared: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True)(cls)
-        hash_fields = cls.__hash__
+        cls.__doc__ = cls.__doc__ or cls.__name__
+        dataclass(eq=False, repr=False)(cls)
+        cls._compared = tuple(each.name for each in fields(cls) if each.compare)
 
-        def remembered_hash(self: Any) -> int:
-            known: dict[str, int] = self.__dict__
-            if "_hash" not in known:
-                known["_hash"] = hash((cls, hash_fields(self)))
-            return known["_hash"]
+    def _key(self) -> list[object]:
+        return [self.__dict__[name] for name in self._compared]
 
-        cls.__hash__ = remembered_hash  # type: ignore[method-assign]
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(other) is type(self) and isinstance(other, Node) and self._key() == other._key())
+
+    def __hash__(self) -> int:
+        # Kept, since a big filter is part of many measures.
+        known: dict[str, int] = self.__dict__
+        if "_hash" not in known:
+            known["_hash"] = hash((type(self), *self._key()))
+        return known["_hash"]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self._key()))})"
 
     def children(self) -> Iterator["Node"]:
         for name in self.__dataclass_fields__:

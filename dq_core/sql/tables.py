@@ -69,6 +69,8 @@ class Index:
     name: str
     columns: tuple[str, ...]
     unique: bool = False
+    # False where it holds only the start of a column.
+    whole: bool = True
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,10 @@ class TableFacts:
     partition_keys: tuple[str, ...] = ()
     # Only those that the engine enforces and can search. None where the engine has no indexes.
     indexes: tuple[Index, ...] | None = field(default=None, repr=False)
+    # Split by the engine, by keys that it does not tell.
+    partitioned: bool = False
+    # An estimate, good only for choosing a plan.
+    rows: int | None = None
 
     @cached_property
     def _by_name(self) -> Mapping[str, ColumnFacts]:

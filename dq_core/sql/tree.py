@@ -197,6 +197,8 @@ class Source(Node):
     # How it joins the sources before it: a comma, or words such as LEFT JOIN.
     join: str = ","
     on: Node | None = None
+    # The only index to consider.
+    index: str | None = None
 
 
 class Select(Node):

@@ -52,7 +52,7 @@ class JobsTrigger(BaseTrigger):
     """
 
     def __init__(self, jobs: list[Watched], expiry: float | None = None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.jobs, self.expiry = jobs, expiry
         self._services: dict[str, Service] = {}
 

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 import pymysql
-from pymysql.cursors import SSCursor
+from pymysql.cursors import DictCursor, SSCursor
 from sqlalchemy import Engine, PoolProxiedConnection
 from sqlalchemy.exc import DBAPIError
 
@@ -22,6 +22,7 @@ from dq_core.timevars.base import zone_name
 # Modes that change how a user's own SQL reads stay as the server has them. The others would change ours.
 _KEPT_MODES = ("ANSI_QUOTES", "PIPES_AS_CONCAT", "IGNORE_SPACE", "REAL_AS_FLOAT")
 _LONGEST_LOCK_WAIT = 60
+_BEGIN = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
 _NO_LIMIT = 2**64 - 1
 
 
@@ -33,7 +34,7 @@ class Connection:
         self._failure: RuleError | None = None
         self._running: str | None = None
         self._row_limit: int | None = None
-        self._in_snapshot = False
+        self._snapshot: dict[object, Any] | None = None
         self.server_version = ""
 
     @property
@@ -67,7 +68,9 @@ class Connection:
         if self.is_mariadb:
             yield f"max_statement_time = {settings.query_timeout:.3f}, default_regex_flags = ''"
         else:
-            yield f"max_execution_time = {math.ceil(settings.query_timeout * 1000)}"
+            # Or a table's size and row estimate may be a day old.
+            fresh = "/*!80003 , information_schema_stats_expiry = 0 */"
+            yield f"max_execution_time = {math.ceil(settings.query_timeout * 1000)} {fresh}"
 
     def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
         """For our own small statements, whose warnings do not matter."""
@@ -106,25 +109,31 @@ class Connection:
                 told = without_row_values(message, statement.sql)
                 raise self._session.error(f"the server had to guess at a value ({code}: {told}).", "bad_sql")
 
-    def begin_snapshot(self) -> None:
-        if self._in_snapshot:
-            return
-        if self._driver:
+    def expected_rows(self, sql: str) -> float:
+        self.open()
+        with self._translated(), self._driver.cursor(DictCursor) as cursor:
+            cursor.execute(f"EXPLAIN {sql}")
+            return float(cursor.fetchone()["rows"] or 0)
+
+    def begin_snapshot(self) -> dict[object, Any]:
+        """Gives a place for what is learnt in this snapshot, and true only in it."""
+        if self._snapshot is None and self._driver:
             try:
-                self._driver.query("START TRANSACTION WITH CONSISTENT SNAPSHOT")
-                self._in_snapshot = True
-                return
+                self._driver.query(_BEGIN)
+                self._snapshot = {}
             except pymysql.MySQLError:
                 # The server closes an idle connection while another source's jobs run.
                 self.close()
-        self.fetch("START TRANSACTION WITH CONSISTENT SNAPSHOT")
-        self._in_snapshot = True
+        if self._snapshot is None:
+            self.fetch(_BEGIN)
+            self._snapshot = {}
+        return self._snapshot
 
     def end_snapshot(self) -> None:
         """An open transaction holds metadata locks, and keeps the server from purging old rows."""
-        self._in_snapshot = False
+        was_open, self._snapshot = self._snapshot is not None, None
         with suppress(pymysql.MySQLError):
-            if self._driver and not self._running:
+            if was_open and not self._running:
                 self._driver.rollback()
 
     def _limit_rows(self, most: int | None) -> None:
@@ -145,7 +154,7 @@ class Connection:
                 other.exec_driver_sql(f"KILL QUERY {thread}")
 
     def close(self) -> None:
-        pooled, self._pooled, self._driver, self._running, self._in_snapshot = self._pooled, None, None, None, False
+        pooled, self._pooled, self._driver, self._running, self._snapshot = self._pooled, None, None, None, None
         if pooled:
             pooled.invalidate()
 

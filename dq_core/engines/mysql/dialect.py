@@ -1,5 +1,8 @@
 """MySQL's and MariaDB's SQL. One text serves both."""
 
+from collections.abc import Iterable
+
+from dq_core.engines.mysql.ranges import implied_ranges
 from dq_core.sql import tree as t
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.node import Node
@@ -11,6 +14,13 @@ class MySqlDialect(Dialect):
     title = "MySQL"
     lexicon = Lexicon(backslash_escapes=True, line_comment=r"--(?=[\x00-\x20\x7f]|\Z)|#")
     size_meaning = "an estimate, from the server's statistics of the whole table's data and indexes"
+
+    def implied(self, condition: Node) -> Iterable[Node]:
+        return implied_ranges(condition)
+
+    def source_sql(self, node: t.Source) -> str:
+        # Under FORCE INDEX, MySQL 8 does not look into the index, and estimates one row.
+        return super().source_sql(node) + (f" USE INDEX ({self.quote(node.index)})" if node.index else "")
 
     def moment_sql(self, node: t.Moment) -> str:
         return f"'{node.value.date() if node.kind == Kind.DATE else node.value}'"
@@ -34,7 +44,7 @@ class MySqlDialect(Dialect):
 
     def matches_sql(self, node: t.Matches) -> str:
         # Not BINARY, which would match bytes and so break Chinese.
-        return f"CONVERT({self.write(node.value)} USING utf8mb4) COLLATE utf8mb4_bin REGEXP {self.string(node.regex)}"
+        return f"{self.operand(node.value)} REGEXP {self.string('(?-i)' + node.regex)}"
 
     def isnull_sql(self, node: t.IsNull) -> str:
         # In WHERE, and only there, IS NULL also finds the zero dates of a NOT NULL column.

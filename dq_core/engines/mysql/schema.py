@@ -32,26 +32,30 @@ def about_table(columns: str, table: TableName, dialect: Dialect) -> str:
 
 def read_facts(table: TableName, fetch: Fetch, dialect: Dialect, server_version: str) -> TableFacts:
     described = fetch(f"SHOW COLUMNS FROM {dialect.write(table)}")
-    storage = [engine for (engine,) in fetch(about_table("ENGINE", table, dialect))]
+    found = fetch(about_table("ENGINE, TABLE_ROWS, CREATE_OPTIONS", table, dialect))
+    storage, rows, options = found[0] if len(found) == 1 else (None, None, None)
     # Views, MERGE tables and the like declare constraints that nothing enforces.
-    enforced = storage == ["InnoDB"] and not _SHARDING_PROXIES.search(server_version)
+    enforced = storage == "InnoDB" and not _SHARDING_PROXIES.search(server_version)
     columns = []
     for name, declared, nullable, *_ in described:
         type_name = declared.decode() if isinstance(declared, bytes) else declared
         columns.append(
             ColumnFacts(name, type_name, kind_by_pattern(type_name, _KINDS), nullable != "NO" or not enforced)
         )
-    return TableFacts(table, tuple(columns), indexes=_indexes(table, fetch, dialect) if enforced else None)
+    if not enforced:
+        return TableFacts(table, tuple(columns))
+    indexes = _indexes(fetch(f"SHOW INDEX FROM {dialect.write(table)}"))
+    return TableFacts(table, tuple(columns), indexes=indexes, partitioned="partitioned" in (options or ""), rows=rows)
 
 
-def _indexes(table: TableName, fetch: Fetch, dialect: Dialect) -> tuple[Index, ...]:
-    members: dict[tuple[str, bool], list[str | None]] = defaultdict(list)
-    for _, non_unique, name, _, column, _, _, _, _, _, structure, *_ in fetch(
-        f"SHOW INDEX FROM {dialect.write(table)}"
-    ):
+def _indexes(shown: Sequence[Sequence[Any]]) -> tuple[Index, ...]:
+    members: dict[tuple[str, bool], list[tuple[str | None, bool]]] = defaultdict(list)
+    for _, non_unique, name, _, column, _, _, prefix, _, _, structure, *_ in shown:
         if structure in ("BTREE", "HASH"):
-            members[name, not int(non_unique)].append(column)
-    # A member without a name is an expression.
+            members[name, not int(non_unique)].append((column, not prefix and structure == "BTREE"))
     return tuple(
-        Index(name, tuple(filter(None, columns)), unique) for (name, unique), columns in members.items() if all(columns)
+        Index(name, tuple(column or "" for column, _ in parts), unique, all(whole for _, whole in parts))
+        for (name, unique), parts in members.items()
+        # A member without a name is an expression.
+        if all(column for column, _ in parts)
     )

@@ -1,10 +1,14 @@
 """A run's dealings with one MySQL server."""
 
+from dataclasses import replace
+
 from dq_core.engines.base import Rows, Session, Settings, Statement
 from dq_core.engines.mysql import schema
 from dq_core.engines.mysql.connection import Connection
+from dq_core.engines.mysql.narrowing import Narrowing
 from dq_core.engines.mysql.offsets import FixedOffsetDialect, offset_changes
 from dq_core.engines.mysql.source import MySqlSource
+from dq_core.errors import RuleError, or_error
 from dq_core.filters.partitions import Partition
 from dq_core.sql.tables import Kind, TableFacts, TableName
 
@@ -15,38 +19,62 @@ _GRACE_SECONDS = 15
 class MySqlSession(Session):
     def __init__(self, source: MySqlSource, settings: Settings) -> None:
         super().__init__(source, settings)
+        self.connections = source.max_connections
         patience = settings.query_timeout + _GRACE_SECONDS
-        self._connection = Connection(
-            source.engine(read_timeout=patience, write_timeout=patience, autocommit=True), self
-        )
+        self._engine = source.engine(read_timeout=patience, write_timeout=patience, autocommit=True)
+        self._first = Connection(self._engine, self)
+        self._lanes = {0: self._first}
         self._timestamp_columns: set[str] = set()
 
     def read_facts(self, table: TableName) -> TableFacts:
-        self._connection.open()
-        facts = schema.read_facts(table, self._connection.fetch, self.dialect, self._connection.server_version)
+        self._first.open()
+        facts = schema.read_facts(table, self._first.fetch, self.dialect, self._first.server_version)
         timestamps = {column.name.lower() for column in facts.columns or () if column.kind == Kind.TIMESTAMP}
         if timestamps and not self._timestamp_columns and (changes := offset_changes(self.settings.base)):
-            [(zone,)] = self._connection.fetch("SELECT @@time_zone")
+            [(zone,)] = self._first.fetch("SELECT @@time_zone")
             if zone[0] in "+-":
                 self.dialect = FixedOffsetDialect(self.settings.base, changes, self._timestamp_columns)
         self._timestamp_columns |= timestamps
         return facts
 
+    def open_lane(self, lane: int) -> int:
+        if lane not in self._lanes:
+            self._lanes[lane] = Connection(self._engine, self)
+            # An account may be allowed only one connection.
+            if or_error(self._lanes[lane].open):
+                self._lanes[lane] = self._first
+        return 0 if self._lanes[lane] is self._first else lane
+
+    def narrowed(self, statement: Statement) -> Statement:
+        if not statement.scan:
+            return statement
+        query, understood = statement.scan
+        table = query.sources[0].table
+        assert isinstance(table, TableName)
+        narrowing = Narrowing(query, understood, self.describe(table), self.dialect.write)
+        narrower = or_error(narrowing.narrowed, self._lanes[statement.lane])
+        if isinstance(narrower, RuleError):
+            # The plain statement will meet any other fault again, and report it.
+            if narrower.reason in ("timeout", "killed"):
+                raise narrower
+            return statement
+        return replace(statement, sql=self.dialect.statement(narrower)) if narrower else statement
+
     def rows(self, statement: Statement) -> Rows:
-        return self._connection.rows(statement)
+        return self._lanes[statement.lane].rows(statement)
 
     def size(self, table: TableName, partition: Partition) -> int | None:
-        if not self._connection.is_mariadb:
-            # Or the figure may be a day old.
-            self._connection.fetch("/*!80003 SET SESSION information_schema_stats_expiry = 0 */")
-        sizes = self._connection.fetch(schema.about_table("DATA_LENGTH + INDEX_LENGTH", table, self.dialect))
+        sizes = self._first.fetch(schema.about_table("DATA_LENGTH + INDEX_LENGTH", table, self.dialect))
         return next((int(size) for (size,) in sizes if size is not None), None)
 
-    def end_round(self) -> None:
-        self._connection.end_snapshot()
+    def end_snapshot(self) -> None:
+        for connection in set(self._lanes.values()):
+            connection.end_snapshot()
 
     def stop(self) -> None:
-        self._connection.kill()
+        for connection in set(self._lanes.values()):
+            connection.kill()
 
     def close(self) -> None:
-        self._connection.close()
+        for connection in self._lanes.values():
+            connection.close()

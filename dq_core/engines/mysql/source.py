@@ -19,7 +19,7 @@ _TLS_SWITCHES = ("mode", "disabled", "verify_cert", "verify_identity", "check_ho
 _TLS_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 # These choose the MySQL provider's driver and cursor, and have no bearing on a connection of ours.
 _PROVIDER_ONLY = {"cursor", "client", "local_infile", "placeholder", "aws_conn_id", "sqlalchemy_scheme"}
-_OPTIONS = {"charset", "unix_socket", "connect_timeout", "iam", "ssl", *_PROVIDER_ONLY}
+_OPTIONS = {"charset", "unix_socket", "connect_timeout", "max_connections", "iam", "ssl", *_PROVIDER_ONLY}
 _OPTIONS |= {f"ssl_{name}" for name in (*_TLS_FILES, *_TLS_SWITCHES)}
 
 
@@ -78,6 +78,13 @@ def _on(value: object) -> bool:
     return str(value).lower() not in ("none", "false", "0", "no", "off", "")
 
 
+def _whole_number(options: Mapping[str, Any], name: str, default: int, most: int) -> int:
+    text = str(options.get(name, default))
+    if not (text.isdecimal() and len(text) < 9 and 0 < int(text) <= most):
+        raise UsageError(f"the MySQL connection's {name} must be a whole number from 1 to {most}.")
+    return int(text)
+
+
 def _ssl_option(value: object) -> dict[str, Any]:
     if isinstance(value, str) and value.lstrip().startswith("{"):
         try:
@@ -99,6 +106,7 @@ class MySqlSource(Source):
     socket: str | None
     charset: str
     connect_timeout: int
+    max_connections: int
     tls: Tls
 
     dialect = MySqlDialect()
@@ -114,9 +122,6 @@ class MySqlSource(Source):
         charset = str(options.get("charset", "utf8mb4")).lower().replace("utf-8", "utf8mb4")
         if not charset_by_name(charset):
             raise UsageError(f'the MySQL connection has the unknown charset "{charset}".')
-        timeout = str(options.get("connect_timeout", 10))
-        if not (timeout.isdecimal() and 0 < int(timeout) <= 3600):
-            raise UsageError("the MySQL connection's connect_timeout must be a number of seconds, from 1 to 3600.")
         return cls(
             (address.host or "localhost").lower(),
             address.port or 3306,
@@ -125,7 +130,8 @@ class MySqlSource(Source):
             address.path,
             options.get("unix_socket"),
             charset,
-            int(timeout),
+            _whole_number(options, "connect_timeout", 10, 3600),
+            _whole_number(options, "max_connections", 2, 8),
             Tls.from_options(options),
         )
 
@@ -143,23 +149,6 @@ class MySqlSource(Source):
         return MySqlSession(self, settings)
 
     def engine(self, **arguments: Any) -> "Engine":
-        """Without a pool, so that closing a connection closes it."""
-        from sqlalchemy import URL, NullPool, create_engine, event
+        from dq_core.engines.mysql.driver import create_engine
 
-        arguments |= self.tls.connect_arguments()
-        # As bytes, since PyMySQL would encode text as Latin-1.
-        arguments |= {"password": self.password.encode(), "charset": self.charset, "unix_socket": self.socket}
-        arguments |= {"connect_timeout": self.connect_timeout, "program_name": "dq-core"}
-        url = URL.create("mysql+pymysql", self.user, None, self.host, self.port, self.database)
-        engine = create_engine(url, poolclass=NullPool, connect_args=arguments, hide_parameters=True)
-        if self.tls.required:
-            event.listen(engine, "connect", _insist_on_tls, insert=True)
-        return engine
-
-
-def _insist_on_tls(connection: Any, _record: object) -> None:
-    """Before 1.2, PyMySQL goes on in clear text when the server offers no TLS."""
-    with connection.cursor() as cursor:
-        cursor.execute("SHOW SESSION STATUS LIKE 'Ssl_cipher'")
-        if not any(cipher for _, cipher in cursor.fetchall()):
-            raise connection.OperationalError(2026, "TLS is required, but the server does not offer it")
+        return create_engine(self, arguments)

@@ -1,0 +1,121 @@
+"""The tools that `make bench` compares: their environments, and one timed run of each."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import yaml
+from workloads import Rule, Workload
+
+from dq_core.filters.variables import Scope
+
+HERE = Path(__file__).parent
+HOME = HERE.parent / ".local" / "bench"
+ZONE = "Asia/Shanghai"
+# Each list is one `uv pip install`. Soda's own pin of the connector cannot connect.
+PEER_PACKAGES = {
+    "soda": [["soda-core-mysql==3.5.6", "setuptools"], ["--no-deps", "mysql-connector-python==8.0.33"]],
+    "gx": [["great_expectations==1.25.0", "sqlalchemy", "pymysql[rsa]"]],
+}
+ENVIRONMENT = {
+    **{name: value for name, value in os.environ.items() if name not in ("PYTHONDONTWRITEBYTECODE", "DQ_HISTORY")},
+    "HOME": str(HOME),
+    "XDG_DATA_HOME": str(HOME / "data"),
+    "XDG_CACHE_HOME": str(HOME / "cache"),
+    "AIRFLOW_HOME": str(HOME / "airflow"),
+    "GX_ANALYTICS_ENABLED": "false",
+    "DO_NOT_TRACK": "1",
+}
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    process_seconds: float
+    # None where the tool does not tell a rule's value.
+    values: list
+    megabytes: float = 0
+
+
+def install_peers():
+    (HOME / ".soda").mkdir(parents=True, exist_ok=True)
+    (HOME / ".soda" / "config.yml").write_text("send_anonymous_usage_stats: false\n")
+    uv = Path(sys.executable).with_name("uv")
+    for name, installs in PEER_PACKAGES.items():
+        if not (HOME / name / "installed").exists():
+            subprocess.run([uv, "venv", "--quiet", "--clear", "--python", sys.executable, HOME / name], check=True)
+            for packages in installs:
+                install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python_of(name)]
+                subprocess.run([*install, *packages], check=True)
+            (HOME / name / "installed").touch()
+
+
+def python_of(tool):
+    return HOME / tool / "bin" / "python" if tool in PEER_PACKAGES else sys.executable
+
+
+def timed(command):
+    """Its output, its seconds and its peak memory."""
+    started = time.perf_counter()
+    with (HOME / "errors.log").open("w+") as errors:
+        process = subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=errors, text=True)
+        output = process.stdout.read()
+        _, _, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        errors.seek(0)
+        assert output.strip(), f"{command} printed nothing:\n{errors.read()[-3000:]}"
+    return output, seconds, usage.ru_maxrss / 1024
+
+
+def run_script(tool, job):
+    (HOME / "job.json").write_text(json.dumps(job))
+    output, seconds, _ = timed([python_of(tool), HERE / "peers" / f"run_{tool}.py", HOME / "job.json"])
+    return Timing(process_seconds=seconds, **json.loads(output.splitlines()[-1]))
+
+
+def run_tool(tool, workload: Workload, server, way=None):
+    if tool == "dq":
+        command = dq_command(workload, server)
+        inside = run_script("dq", {"server": server, "command": command})
+        _, seconds, megabytes = timed([Path(sys.executable).with_name("dq"), *command])
+        return Timing(inside.seconds, seconds, inside.values, megabytes)
+    text = workload.hand_filter if way and workload.hand_filter else workload.filter
+    job = {
+        "server": server,
+        "table": workload.table,
+        "filters": [Scope(base.replace(tzinfo=ZoneInfo(ZONE)), {}).fill(text)[0] for base in workload.bases],
+        "rules": [asdict(rule) for rule in workload.rules],
+        "way": way,
+        "not_null": sorted(workload.not_null),
+        "key": None if workload.table == "partitioned" else "id",
+    }
+    return run_script(tool, job)
+
+
+def dq_command(workload, server):
+    source = {"filter": workload.filter, "dataSource": {"name": "db"}}
+    others = [{"name": "other", "tables": [rule.other], **source} for rule in workload.rules if rule.other]
+    spec = {
+        "datasets": [{"tables": [workload.table], "primary": True, **source}, *others],
+        "rules": [dq_rule(rule) for rule in workload.rules],
+    }
+    (HOME / "spec.yaml").write_text(yaml.safe_dump(spec))
+    first, last = workload.bases[0].isoformat(), workload.bases[-1].isoformat()
+    when = ["backfill", "--from", first, "--to", last] if workload.days > 1 else ["run", "--at", last]
+    url = "mysql://{user}:{password}@{host}:{port}/{database}".format(**server)
+    return [*when, str(HOME / "spec.yaml"), "--timezone", ZONE, "--source", f"db={url}", "--format", "json"]
+
+
+def dq_rule(rule: Rule):
+    if rule.metric == "diff":
+        return "diff(row_count, other.row_count) >= 0"
+    if rule.metric == "groups_under":
+        return f"row_count(group_by={rule.column}) >= {rule.least}"
+    valid = {"values": list(rule.values)} if rule.values else {"regex": rule.regex} if rule.regex else None
+    keys = {"assertion": f"{rule.metric}({rule.column or ''}) >= 0", "filter": rule.where, "valid": valid}
+    return {key: value for key, value in keys.items() if value}

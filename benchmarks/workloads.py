@@ -1,0 +1,148 @@
+"""The tables, filters and rules of `make bench`, each with the best SQL that we could write by hand."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+BASE = datetime(2026, 3, 6, 11)
+
+
+@dataclass(frozen=True)
+class Rule:
+    metric: str
+    column: str | None = None
+    where: str | None = None
+    values: tuple[str, ...] = ()
+    regex: str | None = None
+    # For `groups_under`: how many groups of `column` have fewer rows than this.
+    least: int | None = None
+    # For `diff`: the row count less that of this table.
+    other: str | None = None
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    table: str
+    filter: str
+    rules: list[Rule]
+    # Ways to get the values by hand. The fastest counts.
+    by_hand: tuple[str, ...]
+    # What a person would write in place of a function on the column.
+    hand_filter: str | None = None
+    days: int = 1
+    # Ratios to the fastest peer: in process, and for the whole process.
+    targets: tuple[float, float] = (2, 1.5)
+    not_null: frozenset[str] = field(default=frozenset({"id", "order_no", "shop_id", "status", "quantity"}))
+
+    @property
+    def bases(self):
+        return [BASE - timedelta(days=back) for back in reversed(range(self.days))]
+
+
+def _dice(salt):
+    return f"CRC32(CONCAT(seq, '{salt}'))"
+
+
+def _orders(name, rows, days, keys, key_type="BIGINT", key_value="seq", options=""):
+    """Orders appended in time order, ending on 10 March. MariaDB's seq_ tables number them."""
+    created = f"TIMESTAMP('2026-03-11') - INTERVAL {days} DAY + INTERVAL ((seq - 1) * {days * 86400} DIV {rows}) SECOND"
+    return [
+        f"""CREATE TABLE {name} (
+            id {key_type} NOT NULL, order_no VARCHAR(24) NOT NULL, user_id BIGINT, shop_id INT NOT NULL,
+            status VARCHAR(12) NOT NULL, channel VARCHAR(8), amount DECIMAL(12,2), quantity INT NOT NULL,
+            email VARCHAR(64), note VARCHAR(120), paid_at DATETIME, created_at DATETIME NOT NULL, dt CHAR(8) NOT NULL,
+            {keys}) DEFAULT CHARSET=utf8mb4 {options}""",
+        f"""INSERT INTO {name} SELECT {key_value}, CONCAT('NO', LPAD(seq - (seq % 40009 = 0), 12, '0')),
+            IF({_dice("a")} % 900 = 0, NULL, {_dice("b")} % 300000), {_dice("c")} % 2000,
+            ELT(1 + {_dice("d")} % 5, 'created', 'paid', 'shipped', 'done', 'refunded'),
+            ELT(1 + {_dice("e")} % 4, 'app', 'web', 'store'),
+            IF({_dice("f")} % 500 = 0, NULL, {_dice("g")} % 100000 / 100), 1 + {_dice("h")} % 9,
+            IF({_dice("i")} % 20 = 0, NULL, CONCAT('u', {_dice("j")} % 300000, '@example.com')),
+            REPEAT('x', {_dice("k")} % 100), IF({_dice("d")} % 5 = 0, NULL, {created} + INTERVAL 1 MINUTE),
+            {created}, DATE_FORMAT({created}, '%Y%m%d')
+            FROM seq_1_to_{rows}""",
+    ]
+
+
+_INDEXED = "PRIMARY KEY (id), KEY by_created (created_at)"
+_BY_DAY = ", ".join(f"PARTITION p{day} VALUES LESS THAN ('2026-03-{day:02}')" for day in range(2, 12))
+_WIDE = [f"c{number}" for number in range(200)]
+TABLES = {
+    "orders": _orders("orders", 5_000_000, 10, _INDEXED),
+    "orders_copy": _orders("orders_copy", 1_000_000, 10, _INDEXED),
+    "random_key": _orders("random_key", 2_000_000, 10, "PRIMARY KEY (id), KEY by_dt (dt)", "CHAR(32)", "MD5(seq)"),
+    "history": _orders("history", 4_000_000, 400, _INDEXED),
+    "partitioned": _orders(
+        "partitioned",
+        3_000_000,
+        10,
+        "PRIMARY KEY (id, created_at)",
+        options=f"PARTITION BY RANGE COLUMNS (created_at) ({_BY_DAY})",
+    ),
+    "unindexed": _orders("unindexed", 2_000_000, 50, "PRIMARY KEY (id)"),
+    "tiny": _orders("tiny", 200, 10, _INDEXED),
+    "wide": [
+        f"CREATE TABLE wide (id INT PRIMARY KEY, dt CHAR(8) NOT NULL, {' INT, '.join(_WIDE)} INT, KEY by_dt (dt))",
+        "INSERT INTO wide SELECT seq, 20260301 + (seq - 1) DIV 30000, "
+        + ", ".join(f"NULLIF({_dice(column)} % 1000, 0)" for column in _WIDE)
+        + " FROM seq_1_to_180000",
+    ],
+}
+
+STATUSES = ("created", "paid", "shipped", "done", "refunded")
+PLAIN = [
+    Rule("row_count"),
+    *(Rule("missing_count", column) for column in ("order_no", "shop_id", "status")),
+    *(Rule("missing_percent", column) for column in ("user_id", "amount", "email", "channel")),
+    *(Rule(metric, "amount") for metric in ("min", "max", "avg", "sum")),
+    *(Rule(metric, "quantity") for metric in ("min", "max")),
+    Rule("row_count", where="status = 'paid'"),
+    Rule("missing_count", "paid_at", "status = 'paid'"),
+    Rule("avg", "amount", "channel = 'app'"),
+    Rule("sum", "amount", "status = 'refunded'"),
+    Rule("row_count", where=f"status NOT IN {STATUSES}"),
+]
+UNIQUE = [*PLAIN, Rule("duplicate_count", "id"), Rule("duplicate_count", "order_no")]
+MIXED = [
+    Rule("row_count"),
+    Rule("invalid_count", "status", values=STATUSES),
+    Rule("invalid_count", "channel", values=("app", "web")),
+    Rule("invalid_count", "order_no", regex="^NO[0-9]{12}$"),
+    Rule("groups_under", "shop_id", least=220),
+    Rule("groups_under", "status", least=100_000),
+    Rule("diff", other="orders_copy"),
+]
+WIDE = [Rule(metric, column) for column in _WIDE for metric in ("missing_count", "min", "max", "avg", "sum")]
+
+RANGE = "created_at >= '$[yyyy-mm-dd-1]' AND created_at < '$[yyyy-mm-dd]'"
+HOUR = "created_at >= '$[yyyy-mm-dd hh24-1/24]:00:00' AND created_at < '$[yyyy-mm-dd hh24]:00:00'"
+DT = "dt = '$[yyyymmdd-1]'"
+EITHER = ("one statement", "key range")
+WORKLOADS = {
+    "day": Workload("orders, a day, 19 rules", "orders", RANGE, PLAIN, EITHER, targets=(3, 2)),
+    "unique": Workload("orders, a day, with uniqueness", "orders", RANGE, UNIQUE, EITHER, targets=(15, 10)),
+    "hour": Workload("orders, an hour, with uniqueness", "orders", HOUR, UNIQUE, EITHER),
+    "date": Workload(
+        "DATE() on 400 days", "history", "DATE(created_at) = '$[yyyy-mm-dd-1]'", PLAIN, EITHER, RANGE, targets=(5, 3)
+    ),
+    "date_format": Workload(
+        "DATE_FORMAT() on 400 days",
+        "history",
+        "DATE_FORMAT(created_at, '%Y%m%d') = '$[yyyymmdd-1]'",
+        PLAIN,
+        EITHER,
+        RANGE,
+        targets=(5, 3),
+    ),
+    "random_key": Workload("dt over a random key, with uniqueness", "random_key", DT, UNIQUE, ("one statement",)),
+    "partitioned": Workload("partitioned, with uniqueness", "partitioned", RANGE, UNIQUE, ("one statement",)),
+    "unindexed": Workload("no index, with uniqueness", "unindexed", RANGE, UNIQUE, ("one statement",)),
+    "unindexed_plain": Workload("no index, 19 rules", "unindexed", RANGE, PLAIN, ("one statement",)),
+    "wide": Workload("200 columns, 1,000 rules", "wide", DT, WIDE, EITHER),
+    "tiny": Workload("200 rows, with uniqueness", "tiny", RANGE, UNIQUE, ("one statement",), targets=(2, 1)),
+    "mixed": Workload("validity, groups and a comparison", "orders", RANGE, MIXED, EITHER),
+    "backfill": Workload("30-day backfill", "history", RANGE, UNIQUE, EITHER, days=30, targets=(3, 3)),
+    "backfill_unindexed": Workload(
+        "30-day backfill, no index", "unindexed", RANGE, PLAIN, ("by day",), days=30, targets=(3, 3)
+    ),
+}

@@ -1,0 +1,104 @@
+"""Narrows a scan to a range of the primary key, where the selected rows lie together.
+
+For a day of a ledger, the optimizer reads either the whole table, or each row by a look-up through the index.
+Reading the ends of the key range from that index, and then the range in order, is several times cheaper. The filter
+stays, so the answer is the same, as long as both reads share a snapshot.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from dq_core.engines.mysql.connection import Connection
+from dq_core.filters.partitions import searches
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.tables import Index, Kind, TableFacts
+
+FEWEST_ROWS = 5_000
+# A look-up costs about this many rows read in order.
+_LOOK_UP_COST = 4
+_SAMPLE = 50
+
+KeyRange = tuple[int, int]
+
+
+class Narrowing:
+    def __init__(
+        self, query: t.Select, understood: tuple[Node, ...], table: TableFacts, write: Callable[[Node], str]
+    ) -> None:
+        self._query, self._understood, self._table, self._write = query, understood, table, write
+        self._indexes = {index.name: index for index in table.indexes or ()}
+
+    def narrowed(self, connection: Connection) -> t.Select | None:
+        primary = self._indexes.get("PRIMARY")
+        if not primary or (self._table.rows or 0) < 2 * FEWEST_ROWS or self._searches(primary):
+            return None
+        key = t.Column(primary.columns[0], self._table.column(primary.columns[0]).kind)
+        candidates = list(self._covering(primary)) if key.kind == Kind.INTEGER else []
+        if not candidates:
+            return None
+        known: dict[object, KeyRange | None] = connection.begin_snapshot()
+        wanted = (self._table.name, tuple(candidates))
+        if wanted not in known:
+            known[wanted] = self._key_range(key, candidates, connection)
+        found = known[wanted]
+        return self._from("PRIMARY", self._query, (_within(key, found), *self._query.where)) if found else None
+
+    def _searches(self, index: Index) -> bool:
+        return any(searches(part, index.columns[0], self._table) for part in self._understood)
+
+    def _covering(self, primary: Index) -> Iterator[tuple[Index, tuple[Node, ...]]]:
+        """Each index that can find the rows, with the conditions that it can test without reading them."""
+        for index in self._indexes.values():
+            held = {name.lower() for name in (*index.columns, *primary.columns)}
+            if index.whole and self._searches(index):
+                if self._names(self._query) <= held:
+                    # The index alone answers the query.
+                    return
+                where = tuple(
+                    part for part in self._query.where if not t.has_subquery(part) and self._names(part) <= held
+                )
+                if where:
+                    yield index, where
+
+    def _names(self, node: Node) -> set[str]:
+        words = (word for part in node.walk() if isinstance(part, t.Native) for word in part.words)
+        return {column.name.lower() for column in t.columns_in(node)} | set(filter(self._table.has, words))
+
+    def _key_range(
+        self, key: t.Column, candidates: list[tuple[Index, tuple[Node, ...]]], connection: Connection
+    ) -> KeyRange | None:
+        keys = t.select(key, source=self._table.name)
+        options = [(index, self._from(index.name, keys, where)) for index, where in candidates]
+        expected = [connection.expected_rows(self._write(query)) for _, query in options]
+        rows = min(expected)
+        # InnoDB never estimates a range at more than half the table.
+        if not FEWEST_ROWS <= rows < 0.49 * (self._table.rows or 0):
+            return None
+        index, selected = options[expected.index(rows)]
+
+        def pays(ends: KeyRange) -> bool:
+            in_range = self._from("PRIMARY", keys, (_within(key, ends),))
+            return connection.expected_rows(self._write(in_range)) <= min(
+                _LOOK_UP_COST * rows, 0.49 * (self._table.rows or 0)
+            )
+
+        # The index's two ends tell for next to nothing whether the rows are scattered.
+        order = [t.Column(name) for name in dict.fromkeys((*index.columns, key.name))]
+        ends = (
+            replace(selected, order_by=tuple(t.Phrase((column, t.Word(way))) for column in order), limit=_SAMPLE)
+            for way in ("ASC", "DESC")
+        )
+        sample = [value for (value,) in connection.fetch(" UNION ALL ".join(f"({self._write(end)})" for end in ends))]
+        if not sample or not pays(guess := (min(sample), max(sample))):
+            return None
+        extremes = replace(selected, items=tuple(t.Item(t.Call(name, (key,))) for name in ("MIN", "MAX")))
+        [(low, high)] = connection.fetch(self._write(extremes))
+        return (low, high) if low is not None and ((low, high) == guess or pays((low, high))) else None
+
+    def _from(self, index: str, query: t.Select, where: tuple[Node, ...]) -> t.Select:
+        return replace(query, sources=(t.Source(self._table.name, index=index),), where=where)
+
+
+def _within(key: t.Column, ends: KeyRange) -> Node:
+    return t.Between(key, t.Number(str(ends[0])), t.Number(str(ends[1])))

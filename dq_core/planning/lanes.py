@@ -1,0 +1,79 @@
+"""Shares the work on big tables between a source's connections.
+
+A gauge is never divided: each connection has its own snapshot, and a rule's numbers must come from one.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from dq_core.metrics.measures import Aggregate, Cell, Measure, Size, Slice
+from dq_core.planning.access import facts_of, is_indexed
+from dq_core.planning.gauges import Gauge
+from dq_core.sql import tree as t
+
+BIG_TABLE_ROWS = 100_000
+# Time for each row, against 1 for a plain aggregate, as measured on MariaDB.
+_SCAN, _DISTINCT, _REGEX, _GROUPING, _CONDITION = 10, 17, 8, 8, 1
+_WINDOWS_TOGETHER = 16
+
+
+def lanes(gauges: Sequence[Gauge]) -> list[list[Gauge]]:
+    """The gauges for each connection. The first has all that is small, or on an engine that takes one."""
+    small: list[Gauge] = []
+    scans: dict[object, list[Gauge]] = defaultdict(list)
+    ordinals = {second: number for number, second in enumerate(sorted({gauge.base.timestamp() for gauge in gauges}))}
+    for gauge in gauges:
+        rows = _big_slice(gauge)
+        if rows:
+            # Without an index, neighbouring windows share a scan.
+            window = ordinals[gauge.base.timestamp()] // (1 if is_indexed(rows) else _WINDOWS_TOGETHER)
+            scans[rows.source, rows.table, window, gauge.groups].append(gauge)
+        else:
+            small.append(gauge)
+    width = min((scan[0].source.connections for scan in scans.values()), default=1)
+    parts = [*scans.values()]
+    if len(parts) < width:
+        parts = [part for scan in parts for part in _divided(scan, width)]
+    return [[*small, *lane] if number == 0 else lane for number, lane in enumerate(_balanced(parts, width) or [[]])]
+
+
+def _big_slice(gauge: Gauge) -> Slice | None:
+    measures = [*gauge.presence, *gauge.value.measures()]
+    slices = [measure.rows for measure in measures if isinstance(measure, Aggregate)]
+    sources = [*(rows.source for rows in slices), *(m.source for m in measures if isinstance(m, Cell | Size))]
+    if not slices or any(source.connections == 1 for source in sources):
+        return None
+    return slices[0] if (facts_of(slices[0]).rows or 0) >= BIG_TABLE_ROWS else None
+
+
+def _divided(scan: list[Gauge], width: int) -> list[list[Gauge]]:
+    """Reading the rows twice is worth it only when each part does more work than the reading."""
+    by_column: dict[object, list[Gauge]] = defaultdict(list)
+    for gauge in scan:
+        by_column[gauge.check.rule.terms[0].columns].append(gauge)
+    rows = _big_slice(scan[0])
+    parts = _balanced(list(by_column.values()), width)
+    worthwhile = rows and is_indexed(rows) and not scan[0].groups and min(map(_cost, parts)) >= 2.5 * _SCAN
+    return parts if worthwhile else [scan]
+
+
+def _balanced(parts: list[list[Gauge]], width: int) -> list[list[Gauge]]:
+    chosen: list[list[Gauge]] = [[] for _ in range(min(width, len(parts)))]
+    loads = [0] * len(chosen)
+    for cost, part in sorted(((_cost(part), part) for part in parts), key=lambda pair: -pair[0]):
+        lightest = loads.index(min(loads))
+        chosen[lightest] += part
+        loads[lightest] += cost - _SCAN
+    return chosen
+
+
+def _cost(gauges: list[Gauge]) -> int:
+    measures = {measure for gauge in gauges for measure in gauge.value.measures()}
+    return _SCAN + _GROUPING * bool(gauges[0].groups) + sum(map(_measure_cost, measures))
+
+
+def _measure_cost(measure: Measure) -> int:
+    if not isinstance(measure, Aggregate):
+        return _SCAN
+    regexes = sum(isinstance(node, t.Matches) for part in measure.when for node in part.walk())
+    return (_DISTINCT if measure.function == "DISTINCT" else 1) + _CONDITION * len(measure.when) + _REGEX * regexes
