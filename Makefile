@@ -23,6 +23,7 @@ test: lint
 	@test -n "$$DQ_TEST_MYSQL" || .ci/install-servers mariadb
 	@test -n "$$DQ_TEST_POSTGRESQL" || .ci/install-servers postgresql
 	@.ci/install-compose
+	@.ci/install-browser
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 lint: .venv/installed-dev

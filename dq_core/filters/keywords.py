@@ -40,6 +40,10 @@ _PLAIN = {"string": "STRING", "number": "NUMBER", "name": "NAME", "sign": "UNKNO
 _END = Token("sign", "")
 
 
+def is_keyword(word: str) -> bool:
+    return word.lower() in _ALWAYS or (word.lower(),) in _PHRASES
+
+
 def classify(tokens: list[Token]) -> Iterator[tuple[str, int, int]]:
     """Each terminal's name, with the position of its first token and of the token after its last."""
     open_cases = position = 0

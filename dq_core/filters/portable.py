@@ -141,8 +141,8 @@ class _Builder(lark.Transformer[lark.Token, Node]):
     def arithmetic(self, left: Node, operator: str, right: Node) -> Node:
         return t.Arithmetic(str(operator), left, right)
 
-    def concat(self, left: Node, right: Node) -> Node:
-        return t.Concat((*left.parts, right) if isinstance(left, t.Concat) else (left, right))
+    def concat(self, *parts: Node) -> Node:
+        return t.Concat(parts)
 
     def signed(self, sign: str, value: Node) -> Node:
         if sign == "+":

@@ -87,6 +87,9 @@ class Urls:
     def __init__(self, given: Mapping[str, str] | None) -> None:
         self._given = {str(name): url for name, url in (given or {}).items()}
 
+    def names_in_environment(self) -> list[str]:
+        return [name.removeprefix(_variable("")).lower() for name in os.environ if name.startswith(_variable(""))]
+
     def has(self, name: str) -> bool:
         return name in self._given or _variable(name) in os.environ
 

@@ -4,6 +4,7 @@ import re
 
 import yaml
 
+from dq_core import limits
 from dq_core.sql.scanner import first_look_alike, foreign_sign
 
 # What the faulty line looks like, and the cause. The first that fits is told.
@@ -20,6 +21,7 @@ _CAUSES = (
     ),
 )
 _PROBLEMS = {
+    "nesting depth": f"it nests deeper than the limit of {limits.SPEC_DEPTH}.",
     "unknown escape": "inside double quotes a backslash starts an escape. Use single quotes, or double the backslash.",
     "mapping values are not allowed": (
         "a key stands where YAML expects none. Check its indentation; a rule with further keys starts with "

@@ -1,0 +1,58 @@
+"""The JSON Schema of a spec, generated from the models that check one."""
+
+from typing import Any
+
+from pydantic import Field, TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from dq_core.keys import OneOrMore, Words
+from dq_core.metrics.catalog import METRICS
+from dq_core.spec.keys import CustomMetricKeys, DatasetKeys, RuleKeys, ScanKeys
+from dq_core.spec.system_templates import SYSTEM_TEMPLATES
+
+
+class Rule(RuleKeys):
+    __doc__ = RuleKeys.__doc__
+    __pydantic_extra__: dict[str, CustomMetricKeys] = Field(init=False)
+    rules: "OneOrMore[Rule | Words] | None" = Field(None, description=RuleKeys.model_fields["rules"].description)
+
+
+class Spec(ScanKeys):
+    __doc__ = ScanKeys.__doc__
+    datasets: OneOrMore[DatasetKeys]
+    rules: OneOrMore[Rule | Words]
+
+
+class _AsTyped(GenerateJsonSchema):
+    """The loader is given every scalar as text, and takes one value for a list. An editor sees YAML's own types."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
+
+    def list_schema(self, schema: core_schema.ListSchema) -> JsonSchemaValue:
+        listed = super().list_schema(schema)
+        return {"anyOf": [listed, listed["items"]]}
+
+    def literal_schema(self, schema: core_schema.LiteralSchema) -> JsonSchemaValue:
+        words = ("".join(f"[{letter.lower()}{letter.upper()}]" for letter in word) for word in schema["expected"])
+        return {"anyOf": [super().literal_schema(schema), {"type": "string", "pattern": f"^({'|'.join(words)})$"}]}
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        # A key may be left out, but not left empty.
+        inner: Any = schema["schema"]
+        if schema.get("default") is None:
+            return self.generate_inner(inner["schema"] if inner["type"] == "nullable" else inner)
+        return super().default_schema(schema)
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    schema = TypeAdapter(OneOrMore[Spec]).json_schema(schema_generator=_AsTyped)
+    schema["$defs"]["Spec"]["patternProperties"] = {"^x-": {}}
+    keys = schema["$defs"]["Rule"]["properties"]
+    keys["templateId"]["examples"] = list(SYSTEM_TEMPLATES)
+    keys["assertion"]["examples"] = [name + "()" * (each.columns != "no column") for name, each in METRICS.items()]
+    return {"$schema": _AsTyped.schema_dialect, "title": "dq-core spec", **schema}

@@ -1,0 +1,1 @@
+"""Profiles a table's slice, and writes a starter spec for it."""

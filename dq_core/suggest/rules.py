@@ -1,0 +1,125 @@
+"""Rules that hold on a profiled slice, with room for ordinary variation but not for a real break."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import ROUND_DOWN, ROUND_UP, Context, Decimal
+
+from dq_core.result import CheckResult
+from dq_core.sql.tables import NUMBERS, ColumnFacts, Kind, TableFacts
+from dq_core.suggest.slices import Guess, names_a_day, typed_name
+
+RuleData = str | dict[str, object]
+# Runs rules on the slice, and gives each one's check under its key.
+Profile = Callable[[Mapping[object, RuleData]], Mapping[object, CheckResult]]
+
+_KEY_NAME = re.compile(r"(^|_)(id|no|num|number|key|code|uuid|sn)$|[a-z]Id$|^ID$|_ID$|号$")
+_FORMATS = {"email": "mail|邮箱", "mobile": "mobile|phone|tel|手机", "idcard": "id_?card|身份证"}
+_MOST_VALUES = 12
+# Fewer rows than this say too little about a column's usual values.
+_ENOUGH_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    rule: RuleData
+    why: str
+
+
+def suggestions(table: TableFacts, guess: Guess | None, moves: bool, profile: Profile) -> Iterator[Suggestion]:
+    columns = [column for column in table.columns or () if not (guess and column == guess.column)]
+    asked: dict[object, RuleData] = {"rows": "row_count > 0"}
+    asked |= {(column, name): rule for column in columns for name, rule in _questions(column)}
+    if guess and guess.column.kind in (Kind.DATETIME, Kind.TIMESTAMP):
+        asked["age"] = f"freshness({typed_name(guess.column.name)}) >= 0"
+    found = {key: Decimal(check.value) for key, check in profile(asked).items() if check.value is not None}
+    rows = int(found["rows"])
+    yield Suggestion("row_count > 0", f"The slice has {rows:,} rows.")
+    if moves:
+        bands = {"warn": "when not between -30% and 30%", "fail": "when < -60%"}
+        yield Suggestion({"assertion": "change 7 days ago percent for row_count", **bands}, "Against the same weekday.")
+    if guess and "age" in found and rows >= _ENOUGH_ROWS:
+        # Room for many of the usual gaps between rows.
+        hours = math.ceil(float(found["age"]) / 3600 + max(2.0, 24 * 10 / rows))
+        rule = f"freshness({typed_name(guess.column.name)}) < {hours}h"
+        yield Suggestion(rule, "Catches a load that stops early. It holds for runs at this time of day.")
+    few = [
+        c for c in columns if c.kind == Kind.TEXT and 0 < found.get((c, "distinct"), 0) <= min(_MOST_VALUES, rows / 10)
+    ]
+    groups = profile({column: f"row_count(group_by={typed_name(column.name)}) < 0" for column in few}) if few else {}
+    for column in columns:
+        own = {key[1]: value for key, value in found.items() if isinstance(key, tuple) and key[0] == column}
+        yield from _completeness(column, own, rows)
+        yield from _uniqueness(column, own, rows, table)
+        yield from _range(column, own, rows)
+        yield from _validity(column, own, rows, groups.get(column))
+
+
+def _questions(column: ColumnFacts) -> Iterator[tuple[str, RuleData]]:
+    name = typed_name(column.name)
+    yield "missing", f"missing_count({name}) >= 0"
+    if column.kind in (Kind.TEXT, Kind.INTEGER):
+        yield "distinct", f"distinct_count({name}) >= 0"
+    if column.kind in NUMBERS and not _KEY_NAME.search(column.name):
+        yield from ((metric, f"{metric}({name}) >= 0") for metric in ("min", "max", "avg"))
+    for form, hint in _FORMATS.items():
+        if column.kind == Kind.TEXT and re.search(hint, column.name, re.IGNORECASE):
+            yield form, {"assertion": f"invalid_count({name}) >= 0", "valid": {"format": form}}
+
+
+def _completeness(column: ColumnFacts, found: Mapping[str, Decimal], rows: int) -> Iterator[Suggestion]:
+    name, missing = typed_name(column.name), found.get("missing")
+    if missing == 0 and column.nullable:
+        yield Suggestion(f"missing_count({name}) = 0", "Never NULL in this slice.")
+    elif missing and (limit := _room_above(missing, rows)) < 100:
+        yield Suggestion(f"missing_percent({name}) < {limit}%", f"NULL in {missing / rows:.1%} of rows.")
+
+
+def _room_above(count: Decimal, rows: int) -> int:
+    """A percentage that chance will not reach: half as much again, and four standard errors."""
+    share = float(count) / rows
+    return math.ceil(100 * (min(1.5 * share, share + 0.15) + 4 * math.sqrt(share * (1 - share) / rows)) + 1)
+
+
+def _uniqueness(
+    column: ColumnFacts, found: Mapping[str, Decimal], rows: int, table: TableFacts
+) -> Iterator[Suggestion]:
+    enforced = any(index.unique and index.columns == (column.name,) for index in table.indexes or ())
+    if rows > 1 and found.get("distinct") == rows and _KEY_NAME.search(column.name) and not enforced:
+        yield Suggestion(
+            f"duplicate_count({typed_name(column.name)}) = 0", "Different in every row. Catches a load that ran twice."
+        )
+
+
+def _range(column: ColumnFacts, found: Mapping[str, Decimal], rows: int) -> Iterator[Suggestion]:
+    name = typed_name(column.name)
+    if "min" not in found or found["min"] < 0 or names_a_day(column):
+        return
+    yield Suggestion(f"min({name}) >= 0", f"From {found['min']:,f} to {found['max']:,f}.")
+    # One large value moves the average of a long tail too far to bound it.
+    if rows >= _ENOUGH_ROWS and 0 < found["max"] < found["avg"] * rows / 10:
+        low = Context(2, ROUND_DOWN).plus(found["avg"] / 2)
+        high = Context(2, ROUND_UP).plus(found["avg"] * 2)
+        yield Suggestion(
+            f"avg({name}) between {low:f} and {high:f}", f"About {found['avg']:,.2f}. Catches a change of unit."
+        )
+
+
+def _validity(
+    column: ColumnFacts, found: Mapping[str, Decimal], rows: int, groups: CheckResult | None
+) -> Iterator[Suggestion]:
+    name = typed_name(column.name)
+    present = rows - found.get("missing", 0)
+    if form := next((form for form in _FORMATS if form in found and found[form] < present / 10), None):
+        assertion = f"invalid_percent({name}) < {_room_above(found[form], rows)}%"
+        yield Suggestion(
+            {"assertion": assertion, "valid": {"format": form}}, f"{found[form]} values have another format."
+        )
+    # One value alone, or a date, is likely the slice's own, and tomorrow's will differ.
+    elif groups and rows >= _ENOUGH_ROWS and found["distinct"] > 1 and not names_a_day(column):
+        keys = (value for group in groups.details.get("failed_groups", ()) for value in group["group"].values())
+        values = sorted(value for value in keys if value is not None)
+        if values and all(len(value) <= 40 and not re.search(r"20\d\d[-/]?[01]\d", value) for value in values):
+            rule: RuleData = {"assertion": f"invalid_count({name}) = 0", "valid": {"values": values}}
+            yield Suggestion(rule, "The values in this slice. Add any that are rare but right.")

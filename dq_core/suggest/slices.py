@@ -1,0 +1,66 @@
+"""Guesses the filter that selects one day of a table."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dq_core.filters.keywords import is_keyword
+from dq_core.sql.tables import ColumnFacts, Kind, TableFacts
+
+_DAY_NAME = re.compile(r"(^|_)(dt|ds|pt|day|date|bizdate|ymd)(_|$)|日期", re.IGNORECASE)
+_ARRIVAL_NAME = re.compile(r"creat|insert|load|event|order|log|^ts$|^time$|创建", re.IGNORECASE)
+_OTHER_NAME = re.compile(r"updat|modif|birth|expir|delet|更新", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Guess:
+    filter: str
+    column: ColumnFacts
+    why: str
+
+
+def typed_name(name: str) -> str:
+    """As a spec spells it. Backticks keep a name such as `from` from being read as a keyword."""
+    return name if re.fullmatch(r"[^\W\d]\w*", name) and not is_keyword(name) else f"`{name.replace('`', '``')}`"
+
+
+def names_a_day(column: ColumnFacts) -> bool:
+    return bool(_DAY_NAME.search(column.name))
+
+
+def guesses(table: TableFacts) -> list[Guess]:
+    """The likeliest first."""
+    indexed = {index.columns[0] for index in table.indexes or ()}
+    if table.partition_keys:
+        columns = [table.column(key) for key in table.partition_keys]
+    else:
+        columns = [column for column in table.columns or () if _may_date_a_row(column, column.name in indexed)]
+        columns.sort(key=lambda c: (c.name not in indexed, not names_a_day(c), not _ARRIVAL_NAME.search(c.name)))
+
+    def why(column: ColumnFacts) -> str:
+        if table.partition_keys:
+            return f"{column.name} is a partition key"
+        if column.name in indexed:
+            return f"{column.name} is indexed"
+        return f"{column.name} looks like each row's time" + ", but has no index" * (table.indexes is not None)
+
+    return [Guess(text, column, why(column)) for column in columns[:3] for text in _filters(column)]
+
+
+def _may_date_a_row(column: ColumnFacts, indexed: bool) -> bool:
+    if _OTHER_NAME.search(column.name):
+        return False
+    if column.kind in (Kind.TEXT, Kind.INTEGER):
+        return names_a_day(column)
+    named = names_a_day(column) or _ARRIVAL_NAME.search(column.name)
+    return column.kind in (Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP) and bool(indexed or named)
+
+
+def _filters(column: ColumnFacts) -> Iterator[str]:
+    name = typed_name(column.name)
+    if column.kind in (Kind.DATETIME, Kind.TIMESTAMP):
+        yield f"{name} >= '$[yyyy-mm-dd-1]' AND {name} < '$[yyyy-mm-dd]'"
+    if column.kind in (Kind.TEXT, Kind.INTEGER):
+        yield f"{name} = '$[yyyymmdd-1]'"
+    if column.kind in (Kind.TEXT, Kind.DATE):
+        yield f"{name} = '$[yyyy-mm-dd-1]'"
