@@ -1,4 +1,4 @@
-"""Queries for pages. None of them writes, and none reads more as the years of runs pile up."""
+"""Queries for pages. None of them writes."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -108,15 +108,21 @@ def _stored_run(row: Sequence[Any]) -> StoredRun:
     return StoredRun(row[0], row[1], row[2], row[3], Origin(*row[4:]))
 
 
-def _chunks(items: Iterable[T]) -> Iterator[list[T]]:
+def chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    """Few enough for one statement on any database."""
     listed = list(items)
-    return (listed[start : start + 500] for start in range(0, len(listed), 500))
+    return (listed[start : start + 400] for start in range(0, len(listed), 400))
+
+
+def written_at(run: str) -> float:
+    """A run's id starts with the time, in nanoseconds."""
+    return int(run[:16], 16) / 1e9
 
 
 def runs_of(connection: sa.Connection, instances: Iterable[Origin]) -> list[StoredRun]:
     """The runs of every try of these task instances, oldest first."""
     query = sa.select(*_RUN_COLUMNS)
-    found = (connection.execute(query.where(_RUN.task_key.in_(keys))) for keys in _chunks({*map(task_key, instances)}))
+    found = (connection.execute(query.where(_RUN.task_key.in_(keys))) for keys in chunks({*map(task_key, instances)}))
     return sorted((_stored_run(row) for rows in found for row in rows), key=lambda run: run.id)
 
 
@@ -164,5 +170,5 @@ def calendar(connection: sa.Connection, monitor_ids: Sequence[str], start: int, 
     """Between two Unix times, both included."""
     column = tables.calendar.c
     query = sa.select(*(column[name] for name in CalendarEntry._fields)).where(column.base_time.between(start, end))
-    found = (connection.execute(query.where(column.monitor.in_(chunk))) for chunk in _chunks(monitor_ids))
+    found = (connection.execute(query.where(column.monitor.in_(chunk))) for chunk in chunks(monitor_ids))
     return [CalendarEntry(*row) for rows in found for row in rows]

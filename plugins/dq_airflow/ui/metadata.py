@@ -2,10 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,17 +13,18 @@ from airflow.models import DagRun, TaskInstance
 from airflow.models.serialized_dag import SerializedDagModel
 from airflow.models.xcom import XComModel
 from airflow.utils.session import create_session
+from sqlalchemy.orm import outerjoin
 
 from dq_airflow.links import TELLTALE_FIELD
 from dq_airflow.outputs import HISTORY_KEY
-from dq_core.history.reading import StoredRun
+from dq_core.history.reading import StoredRun, chunks
 from dq_core.result import Origin
 
 # In any other state, whatever result there is belongs to a try that is over.
 _MAY_HAVE_RESULT = ("running", "success", "failed")
 _COLUMNS = tuple(
     getattr(TaskInstance, name)
-    for name in "dag_id run_id task_id map_index try_number state start_date end_date operator".split()
+    for name in "dag_id run_id task_id map_index try_number state start_date end_date operator id".split()
 )
 
 
@@ -36,6 +37,7 @@ class Instance:
     started: datetime | None
     ended: datetime | None
     operator: str | None
+    id: object
 
     def wrote(self, second: float) -> bool:
         """Whether something written at that time is of this try. A deleted DAG run starts again from try 1."""
@@ -45,16 +47,21 @@ class Instance:
         return run.origin == self.origin and self.wrote(run.finished_at)
 
 
-def _instances(conditions: Iterable[sa.ColumnElement[bool]]) -> list[Instance]:
+def _instances(conditions: Iterable[sa.ColumnElement[bool]], source: Any = TaskInstance) -> list[Instance]:
+    query = sa.select(*_COLUMNS).select_from(source)
     with create_session() as session:
-        rows = [row for each in conditions for row in session.execute(sa.select(*_COLUMNS).where(each))]
+        rows = [row for each in conditions for row in session.execute(query.where(each))]
     return [Instance(Origin(*row[:5]), *row[5:]) for row in rows]
+
+
+def _named(model: Any, origin: Origin) -> sa.ColumnElement[bool]:
+    names = ("dag_id", "run_id", "task_id", "map_index")
+    return sa.and_(*(getattr(model, name) == getattr(origin, name) for name in names))
 
 
 def instance(origin: Origin) -> Instance | None:
     """None too for a task in a loop, where one map index stands for several instances."""
-    names = ("dag_id", "run_id", "task_id", "map_index")
-    found = _instances([sa.and_(*(getattr(TaskInstance, name) == getattr(origin, name) for name in names))])
+    found = _instances([_named(TaskInstance, origin)])
     # MySQL may match an id that differs in case, which is not the one that access was granted to.
     return found[0] if len(found) == 1 and found[0].origin.dag_id == origin.dag_id else None
 
@@ -68,14 +75,14 @@ def checks_quality(origin: Origin) -> bool:
 
 def xcom(task: Instance, key: str) -> Any:
     """As plain JSON, and only if the current try pushed it."""
-    origin = task.origin
-    query = XComModel.get_many(
-        run_id=str(origin.run_id), key=key, task_ids=origin.task_id, dag_ids=origin.dag_id, map_indexes=origin.map_index
-    )
+    # Before 3.4, Airflow keeps a cleared task's XComs until its next try starts.
+    if task.state not in _MAY_HAVE_RESULT:
+        return None
+    # Not XComModel.get_many, for which SQLite reads every task instance. From 3.4 on, each try has its own XComs.
+    own = XComModel.task_instance_id == task.id if hasattr(XComModel, "task_instance_id") else sa.true()
+    query = sa.select(XComModel.value).where(XComModel.key == key, own, _named(XComModel, task.origin))
     with create_session() as session:
-        entry = session.scalar(query.limit(1))
-        # Before 3.4, Airflow keeps a cleared task's XComs until its next try starts.
-        return _decoded(entry.value) if entry and task.state in _MAY_HAVE_RESULT else None
+        return _decoded(session.scalar(query.limit(1)))
 
 
 def _decoded(value: Any) -> Any:
@@ -86,15 +93,12 @@ def _decoded(value: Any) -> Any:
     return value
 
 
-def named_stores() -> dict[str, set[str]]:
-    """Each history connection that a task has used, with the DAGs of those tasks. It scans all XComs."""
+def named_stores() -> frozenset[tuple[str, str]]:
+    """Pairs of a history connection and a DAG whose tasks have used it. It reads every task instance."""
     query = sa.select(sa.cast(XComModel.value, sa.Text), XComModel.dag_id).where(XComModel.key == HISTORY_KEY)
-    found = defaultdict(set)
     with create_session() as session:
-        for value, dag_id in session.execute(query.distinct()):
-            if isinstance(conn_id := _decoded(_decoded(value)), str):
-                found[conn_id].add(dag_id)
-    return found
+        pairs = [(_decoded(_decoded(value)), dag_id) for value, dag_id in session.execute(query.distinct())]
+    return frozenset((conn_id, dag_id) for conn_id, dag_id in pairs if isinstance(conn_id, str))
 
 
 def recent_instances(origins: Collection[Origin]) -> list[Instance]:
@@ -102,26 +106,32 @@ def recent_instances(origins: Collection[Origin]) -> list[Instance]:
     tasks = {(origin.dag_id, origin.task_id) for origin in origins}
     dag_ids = {dag_id for dag_id, _ in tasks}
     last = sa.select(sa.func.max(DagRun.id)).where(DagRun.state.in_(("success", "failed"))).group_by(DagRun.dag_id)
-    runs = {(origin.dag_id, origin.run_id) for origin in origins}
     with create_session() as session:
-        for recent in (DagRun.id.in_(last), DagRun.state == "running"):
-            listed = session.execute(sa.select(DagRun.dag_id, DagRun.run_id).where(recent))
-            runs |= {(dag_id, run_id) for dag_id, run_id in listed if dag_id in dag_ids}
-    found = _instances(_any_of(TaskInstance.run_id, runs))
-    return [each for each in found if (each.origin.dag_id, each.origin.task_id) in tasks]
+
+        def runs(*conditions: sa.ColumnElement[bool]) -> dict[tuple[str | None, str | None], int]:
+            query = sa.select(DagRun.dag_id, DagRun.run_id, DagRun.id)
+            rows = (row for each in conditions for row in session.execute(query.where(each)))
+            return {(dag_id, run_id): key for dag_id, run_id, key in rows if dag_id in dag_ids}
+
+        found = runs(DagRun.id.in_(last), DagRun.state == "running")
+        rest = {(origin.dag_id, origin.run_id) for origin in origins} - found.keys()
+        # ORs, since SQLite uses no index for an IN of tuples.
+        named = [sa.and_(DagRun.dag_id == dag_id, DagRun.run_id == run_id) for dag_id, run_id in rest]
+        found |= runs(*(sa.or_(*chunk) for chunk in chunks(named)))
+    # An outer join fixes the order. Left to choose, SQLite reads every task instance.
+    of_run = sa.and_(TaskInstance.dag_id == DagRun.dag_id, TaskInstance.run_id == DagRun.run_id)
+    instances = _instances(map(DagRun.id.in_, chunks(found.values())), outerjoin(DagRun, TaskInstance, of_run))
+    return [each for each in instances if (each.origin.dag_id, each.origin.task_id) in tasks]
 
 
-def repeated_instances(origins: Iterable[Origin]) -> list[Instance]:
-    """Every instance of those tasks that has been cleared or retried."""
+def repeated_instances(origins: Iterable[Origin], since: float) -> list[Instance]:
+    """The instances of those tasks that have been cleared or retried, and have changed since that time."""
     repeated = sa.or_(TaskInstance.try_number > 1, TaskInstance.state.is_(None), TaskInstance.state == "restarting")
-    tasks = {(origin.dag_id, origin.task_id) for origin in origins}
-    return _instances(sa.and_(condition, repeated) for condition in _any_of(TaskInstance.task_id, tasks))
-
-
-def _any_of(column: Any, pairs: Collection[tuple[str | None, str | None]]) -> Iterator[sa.ColumnElement[bool]]:
-    """Pairs of a DAG and a value, as ORs: SQLite uses no index for an IN of tuples."""
-    listed = list(pairs)
-    for start in range(0, len(listed), 200):
-        yield sa.or_(
-            *(sa.and_(TaskInstance.dag_id == dag, column == value) for dag, value in listed[start : start + 200])
-        )
+    changed = TaskInstance.updated_at >= datetime.fromtimestamp(since, UTC)
+    tasks = defaultdict(set)
+    for origin in origins:
+        tasks[origin.dag_id].add(origin.task_id)
+    return _instances(
+        sa.and_(TaskInstance.dag_id == dag_id, TaskInstance.task_id.in_(task_ids), repeated, changed)
+        for dag_id, task_ids in tasks.items()
+    )

@@ -82,9 +82,10 @@ def _lines(reader: Reader, stores: Sequence[Store], entries: Sequence[Entry], wi
     ids = [monitor.id for monitor in monitors]
     found = reader.each(stores, lambda connection: reading.calendar(connection, ids, *window.span()))
     by_monitor: dict[str, dict[int, CalendarEntry]] = defaultdict(dict)
-    for each in sorted((each for listed in found.values() for each in listed), key=lambda each: each.run):
+    oldest_first = sorted((each for listed in found.values() for each in listed), key=lambda each: each.run)
+    for each in oldest_first:
         by_monitor[each.monitor][each.base_time] = each
-    superseded = standing.superseded_runs(reader, stores, monitors)
+    superseded = standing.superseded_runs(reader, stores, monitors, oldest_first[0].run) if oldest_first else set()
     zones = {monitor.id: parse_zone(monitor.timezone) for monitor in monitors}
     return [
         Line(entry, zones[key], window.cells(by_monitor[key].values(), zones[key], superseded))

@@ -62,10 +62,11 @@ def entries(reader: Reader, stores: Iterable[Store], monitors: Sequence[Monitor]
 
 
 def _entry(monitor: Monitor, related: Sequence[tuple[Instance, Sequence[StoredRun]]], read_at: int) -> Entry:
-    def doubted(why: str, cause: Origin | None) -> Entry:
+    def doubted(why: str, cause: Origin | None, standing: Standing = "unknown") -> Entry:
+        """Nothing but a new verdict clears a failure."""
         if monitor.status in ("fail", "error"):
             return Entry(monitor, monitor.status, f"{monitor.summary}. {why}")
-        return Entry(monitor, "unknown", why, cause)
+        return Entry(monitor, standing, why, cause)
 
     run = monitor.run
     for task, own in related:
@@ -79,14 +80,16 @@ def _entry(monitor: Monitor, related: Sequence[tuple[Instance, Sequence[StoredRu
     # A run that had checked this table would have replaced the monitor's. Ids are in order of time.
     later = (each for _, own in related for each in own if each.id > run.id and each.base_time >= run.base_time)
     if any(each.finished_at < read_at for each in later):
-        return Entry(monitor, "retired", "The task no longer checks this table.")
+        return doubted("The task's latest run did not check this table.", None, "retired")
     if run.base_time > time.time() + _AHEAD_SECONDS:
         return doubted("Its base time is in the future, and hides the runs before it.", None)
     return Entry(monitor, monitor.status, monitor.summary)
 
 
-def superseded_runs(reader: Reader, stores: Iterable[Store], monitors: Sequence[Monitor]) -> set[str]:
-    """The stored runs of these monitors' tasks that are not of their instance's current try."""
-    instances = metadata.repeated_instances(monitor.run.origin for monitor in monitors)
+def superseded_runs(reader: Reader, stores: Iterable[Store], monitors: Sequence[Monitor], oldest: str) -> set[str]:
+    """The stored runs of these monitors' tasks, from the run `oldest` on, that are not of a current try."""
+    # A worker's clock may be ahead of that of Airflow's servers.
+    since = reading.written_at(oldest) - 3600
+    instances = metadata.repeated_instances((monitor.run.origin for monitor in monitors), since)
     runs = _stored_runs(reader, stores, instances) if instances else {}
     return {run.id for task in instances for run in runs.get(_any_try(task.origin), ()) if not task.made(run)}

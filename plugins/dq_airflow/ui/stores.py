@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TypeVar
 
 import sqlalchemy as sa
@@ -22,7 +21,7 @@ from dq_core.history.reading import Viewer
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 5
-_LOOK_UP_SECONDS = 300
+_LOOK_UP_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -43,29 +42,45 @@ class Store:
             raise UsageError("the API server has no such connection.") from None
 
 
-# What tabs have come across since the look-up.
-_met: set[tuple[str, str]] = set()
+class _NamedStores:
+    """Which DAGs have named which connection. The look-up takes seconds, so only the first page waits for it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._looked_up_at: float | None = None
+        self._pairs: frozenset[tuple[str, str]] = frozenset()
+
+    def add(self, conn_id: str, dag_id: str) -> None:
+        self._pairs |= {(conn_id, dag_id)}
+
+    def pairs(self) -> frozenset[tuple[str, str]]:
+        with self._lock:
+            if self._looked_up_at is None:
+                self._look_up()
+                self._looked_up_at = time.monotonic()
+            elif time.monotonic() - self._looked_up_at > _LOOK_UP_SECONDS:
+                self._looked_up_at = time.monotonic()
+                threading.Thread(target=self._look_up, daemon=True).start()
+        return self._pairs
+
+    def _look_up(self) -> None:
+        self._pairs = metadata.named_stores()
 
 
-@lru_cache(maxsize=1)
-def _named(period: int) -> dict[str, set[str]]:
-    _met.clear()
-    return metadata.named_stores()
+_named = _NamedStores()
 
 
 def store_of(dag_id: str, conn_id: object) -> Store:
     """The store that a task names in its XCom."""
     if not (conn_id and isinstance(conn_id, str)):
         return Store()
-    _met.add((conn_id, dag_id))
+    _named.add(conn_id, dag_id)
     return Store(conn_id, team_of(dag_id))
 
 
 def stores_of(dag_ids: Collection[str]) -> list[Store]:
     """Every store that may hold runs of these DAGs."""
-    looked_up = _named(int(time.monotonic() // _LOOK_UP_SECONDS))
-    pairs = {(conn_id, dag_id) for conn_id, dags in looked_up.items() for dag_id in dags} | _met
-    named = (Store(conn_id, team_of(dag_id)) for conn_id, dag_id in sorted(pairs) if dag_id in dag_ids)
+    named = (Store(conn_id, team_of(dag_id)) for conn_id, dag_id in sorted(_named.pairs()) if dag_id in dag_ids)
     return list(dict.fromkeys([Store(), Store(connections.default_history_conn_id()), *named]))
 
 
