@@ -1,0 +1,22 @@
+"""Runs written straight into a store, for histories that would take too long to run."""
+
+from dq_core.engines.sources import Address
+from dq_core.history.database import Database
+from dq_core.history.runs import write_run
+from dq_core.result import CheckResult, Result
+
+
+def check_at(base, status="pass", table="t", **fields):
+    given = {"name": "row_count > 0", "blocking": True, "value": "1", "reason": None, "message": "found 1"}
+    return CheckResult(table=table, status=status, base_time=base.isoformat(), key=table, **given | fields)
+
+
+def store(where, runs):
+    """Each run is an origin, a base time and its checks. `where` is an address or a file."""
+
+    def write(connection):
+        for origin, base, checks in runs:
+            write_run(connection, Result(base, checks), origin, [check.table for check in checks])
+
+    with Database(where if isinstance(where, Address) else Address("sqlite", path=str(where))) as database:
+        database.write(write)

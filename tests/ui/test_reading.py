@@ -1,0 +1,78 @@
+"""The pages' queries, on each kind of store."""
+
+import time
+import uuid
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import psycopg
+import pytest
+import sqlalchemy as sa
+
+from dq_core.engines.sources import Address
+from dq_core.history import reading
+from dq_core.history.reading import Viewer
+from dq_core.history.runs import OFFENDING_ROWS_DAYS
+from dq_core.result import OffendingRows, Origin
+from tests.ui.stored import check_at, store
+
+DAYS = [datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=number) for number in range(80)]
+TASK = Origin("shop", "run", "check")
+
+
+@pytest.fixture(params=["sqlite", "mariadb", "postgresql"])
+def address(request, tmp_path):
+    if request.param == "sqlite":
+        yield Address("sqlite", path=str(tmp_path / "new" / "history.db"))
+    elif request.param == "mariadb":
+        yield Address.from_url(request.getfixturevalue("open_mariadb").url)
+    else:
+        url, name = request.getfixturevalue("postgresql_url"), f"dq_test_{uuid.uuid4().hex[:10]}"
+        server = Address.from_url(url)
+        given = {"host": server.host, "port": server.port, "user": server.user, "password": server.password}
+        with psycopg.connect(**given, dbname=server.path or "postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+            yield replace(server, path=name)
+            connection.execute(f"DROP DATABASE {name}")
+
+
+@pytest.fixture
+def open_mariadb(open_backend):
+    with open_backend("mariadb") as backend:
+        yield backend
+
+
+def view(address, query, *arguments):
+    with Viewer(address) as viewer:
+        return viewer.view(lambda connection: query(connection, *arguments))
+
+
+def test_viewing_makes_no_file_and_no_table(address, tmp_path):
+    assert view(address, reading.monitors, {"shop"}) is None
+    assert view(address, lambda connection: sa.inspect(connection).get_table_names()) is None
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_streak_may_be_longer_than_the_chart_and_ignores_later_runs(address):
+    checks = [check_at(day, "pass" if number < 5 else "fail") for number, day in enumerate(DAYS)]
+    store(address, [(TASK, day, [check]) for day, check in zip(DAYS, checks, strict=True)])
+    trend = view(address, reading.trend, TASK, checks[75])
+    assert (trend.streak, trend.since) == (70, DAYS[5].timestamp())
+    assert [outcome.base_time for outcome in trend.earlier] == [day.timestamp() for day in DAYS[16:75]]
+    assert view(address, reading.trend, TASK, checks[5]).streak == 0
+    assert view(address, reading.trend, replace(TASK, dag_id="other"), checks[75]).earlier == []
+
+    [monitor] = view(address, reading.monitors, {"shop"})
+    assert (monitor.status, monitor.timezone, monitor.run.base_time) == ("fail", "+00:00", DAYS[-1].timestamp())
+    entries = view(address, reading.calendar, [monitor.id], int(DAYS[4].timestamp()), int(DAYS[5].timestamp()))
+    assert [entry.status for entry in sorted(entries)] == ["pass", "fail"]
+    assert view(address, reading.monitors, {"SHOP"}) == []
+
+
+def test_expired_rows_are_hidden_before_any_write_deletes_them(address, monkeypatch):
+    store(address, [(TASK, DAYS[0], [check_at(DAYS[0], "fail", failed_rows=OffendingRows(["id"], [["7"]]))])])
+    [run] = view(address, reading.runs_of, [TASK])
+    assert view(address, reading.offending_rows, run.id, 0).rows == [["7"]]
+    later = time.time() + OFFENDING_ROWS_DAYS * 86_400 + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert view(address, reading.offending_rows, run.id, 0) is None
