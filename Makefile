@@ -3,7 +3,7 @@ BIN := .venv/bin
 # With no bytecode cache, every Airflow process would compile its thousands of modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo up compose test lint requirements
+.PHONY: demo up compose test lint bench requirements
 
 demo: .venv/installed
 	@$(BIN)/python scripts/demo.py
@@ -31,6 +31,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	@test -n "$(findstring --server,$(BENCH_ARGS))" || .ci/install-servers mariadb
+	$(BIN)/python benchmarks/bench.py $(BENCH_ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

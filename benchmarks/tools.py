@@ -91,6 +91,7 @@ def run_tool(tool, workload: Workload, server, way=None):
         "filters": [Scope(base.replace(tzinfo=ZoneInfo(ZONE)), {}).fill(text)[0] for base in workload.bases],
         "rules": [asdict(rule) for rule in workload.rules],
         "way": way,
+        "sampling": workload.sampling,
         "not_null": sorted(workload.not_null),
         "key": None if workload.table == "partitioned" else "id",
     }

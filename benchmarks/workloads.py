@@ -30,6 +30,8 @@ class Workload:
     # What a person would write in place of a function on the column.
     hand_filter: str | None = None
     days: int = 1
+    # By default Soda also queries for the rows that fail a check.
+    sampling: bool = True
     # Ratios to the fastest peer: in process, and for the whole process.
     targets: tuple[float, float] = (2, 1.5)
     not_null: frozenset[str] = field(default=frozenset({"id", "order_no", "shop_id", "status", "quantity"}))
@@ -121,6 +123,7 @@ EITHER = ("one statement", "key range")
 WORKLOADS = {
     "day": Workload("orders, a day, 19 rules", "orders", RANGE, PLAIN, EITHER, targets=(3, 2)),
     "unique": Workload("orders, a day, with uniqueness", "orders", RANGE, UNIQUE, EITHER, targets=(15, 10)),
+    "unsampled": Workload("the same, with Soda's sampling off", "orders", RANGE, UNIQUE, EITHER, sampling=False),
     "hour": Workload("orders, an hour, with uniqueness", "orders", HOUR, UNIQUE, EITHER),
     "date": Workload(
         "DATE() on 400 days", "history", "DATE(created_at) = '$[yyyy-mm-dd-1]'", PLAIN, EITHER, RANGE, targets=(5, 3)

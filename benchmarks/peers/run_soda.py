@@ -17,8 +17,7 @@ def check(number, rule, where):
     keys |= {"filter": rule["where"]} if rule["where"] else {}
     keys |= {"valid values": rule["values"]} if rule["values"] else {}
     keys |= {"valid regex": rule["regex"]} if rule["regex"] else {}
-    # As for the other tools, no rows are sampled.
-    keys |= {"samples limit": 0} if metric.startswith(("missing", "invalid", "duplicate")) else {}
+    keys |= {"samples limit": 0} if not JOB["sampling"] and metric.startswith(("missing", "invalid", "duplicate")) else {}
     return {(f"{metric}({rule['column']})" if rule["column"] else metric) + " >= 0": keys}
 
 

@@ -56,8 +56,8 @@ def exit_status(result: Result) -> int:
     return {"fail": 1, "error": 3}.get(result.status, 0)
 
 
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2, ensure_ascii=False))
+def print_json(value: object, *, for_people: bool = False) -> None:
+    print(json.dumps(value, indent=2 if for_people or sys.stdout.isatty() else None, ensure_ascii=False))
 
 
 def print_lines(lines: Iterable[str]) -> None:

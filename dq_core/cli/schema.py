@@ -7,5 +7,5 @@ from dq_core.spec.json_schema import json_schema
 
 
 def main(_arguments: Namespace) -> int:
-    print_json(json_schema())
+    print_json(json_schema(), for_people=True)
     return 0

@@ -53,7 +53,7 @@ def _divided(scan: list[Gauge], width: int) -> list[list[Gauge]]:
         by_column[gauge.check.rule.terms[0].columns].append(gauge)
     rows = _big_slice(scan[0])
     parts = _balanced(list(by_column.values()), width)
-    worthwhile = rows and is_indexed(rows) and not scan[0].groups and min(map(_cost, parts)) >= 2.5 * _SCAN
+    worthwhile = rows and is_indexed(rows) and not scan[0].groups and min(map(_cost, parts)) >= 1.8 * _SCAN
     return parts if worthwhile else [scan]
 
 

@@ -69,13 +69,15 @@ class Scan:
     def _any_slice(self, shared: set[Node]) -> Iterator[Node]:
         """Where the measures are on several slices: that a row is in one of them."""
         slices = list(dict.fromkeys(measure.rows for measure in self.measures))
+        if len(slices) == 1:
+            return
         # Partition conditions stand by themselves as well, where the engine is sure to see them.
         pruning, whole = (
             tuple(dict.fromkeys(tuple(part for part in parts if part not in shared) for parts in each))
             for each in ([rows.pruning for rows in slices], [rows.where for rows in slices])
         )
         for rests in dict.fromkeys([pruning, whole]):
-            if len(slices) > 1 and all(rests):
+            if all(rests):
                 yield t.any_of(map(t.all_of, rests))
 
     def halves(self) -> list["Scan"]:

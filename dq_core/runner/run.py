@@ -65,7 +65,7 @@ class Run:
         self._bases = sorted(bases, key=datetime.timestamp)
         memory = Memory()
         dialects = {name: source.dialect for name, source in sources.items()}
-        warnings = rehearse(spec, self._bases, dialects, options.variables, memory)
+        warnings = rehearse(spec, self._bases[:1], dialects, options.variables, memory)
         self._notes = [*options.notes, *map(str, warnings)]
         settings = Settings(self._bases[-1], options.query_timeout, options.max_bytes, options.ledger)
         self._opened = {source: source.open(settings) for source in dict.fromkeys(sources.values())}
