@@ -12,10 +12,9 @@ def value_sql(rule):
     metric, column, where = rule["metric"], rule["column"], rule["where"]
     value = f"CASE WHEN {where} THEN {column or 1} END" if where else column or "*"
     rows = f"COUNT(CASE WHEN {where} THEN 1 END)" if where else "COUNT(*)"
-    if (
-        (metric.startswith("missing")
-        and column in JOB["not_null"])
-        or (metric, column) == ("duplicate_count", JOB["key"])
+    if (metric.startswith("missing") and column in JOB["not_null"]) or (metric, column) == (
+        "duplicate_count",
+        JOB["key"],
     ):
         return "0"
     if metric == "invalid_count":

@@ -17,7 +17,9 @@ def check(number, rule, where):
     keys |= {"filter": rule["where"]} if rule["where"] else {}
     keys |= {"valid values": rule["values"]} if rule["values"] else {}
     keys |= {"valid regex": rule["regex"]} if rule["regex"] else {}
-    keys |= {"samples limit": 0} if not JOB["sampling"] and metric.startswith(("missing", "invalid", "duplicate")) else {}
+    keys |= (
+        {"samples limit": 0} if not JOB["sampling"] and metric.startswith(("missing", "invalid", "duplicate")) else {}
+    )
     return {(f"{metric}({rule['column']})" if rule["column"] else metric) + " >= 0": keys}
 
 

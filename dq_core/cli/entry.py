@@ -8,7 +8,8 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from io import TextIOWrapper
+from typing import NoReturn, cast
 
 from dq_core.errors import Cancelled, RuleError, UsageError
 
@@ -122,6 +123,8 @@ def script() -> int:
     """`dq` as a process of its own."""
     # Most objects here are modules' and live to the end: collecting among them is a fifth of a short run.
     gc.set_threshold(200_000)
+    # Specs are UTF-8 whatever the locale, and so is what is printed of them.
+    cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     status = main()
     gc.freeze()
     return status

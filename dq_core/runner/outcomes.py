@@ -31,6 +31,9 @@ class Outcome:
     check: Check
     base: datetime
     series: Series
+    # As rendered.
+    table: str
+    filter: str
     gauge: Gauge | None
     verdict: Verdict
     sql: Sequence[str] = ()
@@ -48,7 +51,7 @@ class Outcome:
         return None if isinstance(sql, RuleError) else Statement(sql, gauge.offenders.full_scan, limit)
 
     def result(self) -> CheckResult:
-        rule, gauge, verdict = self.check.rule, self.gauge, self.verdict
+        rule, verdict = self.check.rule, self.verdict
         offenders = self.offenders()
         details = dict(verdict.details)
         if bounds := [decimal_text(bound) for threshold in rule.thresholds for _, bound in threshold.bounds]:
@@ -57,7 +60,7 @@ class Outcome:
             details["measured_unit"] = rule.measured_unit.value
         return CheckResult(
             name=rule.name,
-            table=str(gauge.table) if gauge else self.check.table,
+            table=self.table,
             status=verdict.status,
             blocking=rule.blocking,
             value=decimal_text(verdict.value),
@@ -71,7 +74,7 @@ class Outcome:
             unit=(Unit.COUNT if rule.group_by else rule.unit).value,
             source=self.series.source,
             base_time=self.base.isoformat(),
-            filter=gauge.filter_text if gauge else "",
+            filter=self.filter,
             location=str(rule.place.location),
             failed_rows_sql=offenders.sql if offenders else None,
             details=details,

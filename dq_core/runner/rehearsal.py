@@ -60,10 +60,9 @@ def rehearse(
     dialects: Mapping[SourceName, Dialect],
     variables: Mapping[str, str],
     memory: Memory,
-) -> list[Problem]:
-    """Renders every filter before any connection is made, and gives the warnings."""
-    builder = Gauges(unconnected(dialects).__getitem__, variables, tuned=False, memory=memory)
-    return build_all(spec, bases, builder).warnings
+) -> Built:
+    """Renders every filter before any connection is made."""
+    return build_all(spec, bases, Gauges(unconnected(dialects).__getitem__, variables, tuned=False, memory=memory))
 
 
 def planned(gauges: Sequence[Gauge]) -> list[Planned]:

@@ -65,8 +65,12 @@ class Run:
         self._bases = sorted(bases, key=datetime.timestamp)
         memory = Memory()
         dialects = {name: source.dialect for name, source in sources.items()}
-        warnings = rehearse(spec, self._bases[:1], dialects, options.variables, memory)
-        self._notes = [*options.notes, *map(str, warnings)]
+        rehearsed = rehearse(spec, self._bases[: 1 if options.backfill else None], dialects, options.variables, memory)
+        self._notes = [*options.notes, *map(str, rehearsed.warnings)]
+        # Known even for a check that then cannot reach its table.
+        self._rendered = {(gauge.check, gauge.base.timestamp()): gauge for gauge in rehearsed.gauges}
+        for table, text in dict.fromkeys((g.table, g.filter_text) for g in rehearsed.gauges if g.filter_text):
+            log.info("Filter on %s: %s", table, text)
         settings = Settings(self._bases[-1], options.query_timeout, options.max_bytes, options.ledger)
         self._opened = {source: source.open(settings) for source in dict.fromkeys(sources.values())}
         self._sessions: dict[SourceName, Session] = {name: self._opened[source] for name, source in sources.items()}
@@ -95,7 +99,7 @@ class Run:
     def _execute(self) -> list[Result]:
         outcomes = list(self._prepare())
         gauges = {outcome.gauge: outcome.series for outcome in outcomes if outcome.gauge}
-        self._announce(list(gauges))
+        self._advise(list(gauges))
         past = Past(self._store, gauges, backfill=self._options.backfill)
         earlier = past.earlier_gauges(self._gauges.build, self._options.baseline_windows)
         measured = Measurements([*gauges, *earlier], self._rounds, tuned=self._options.tuned)
@@ -121,9 +125,7 @@ class Run:
         self._rounds.check_cancelled()
         return self._kept(outcomes, past)
 
-    def _announce(self, gauges: list[Gauge]) -> None:
-        for table, text in dict.fromkeys((gauge.table, gauge.filter_text) for gauge in gauges if gauge.filter_text):
-            log.info("Filter on %s: %s", table, text)
+    def _advise(self, gauges: list[Gauge]) -> None:
         slices = dict.fromkeys(count.rows for gauge in gauges for count in gauge.presence)
         for advice, rows in {index_advice(rows): rows for rows in slices}.items():
             if advice:
@@ -138,10 +140,11 @@ class Run:
         for base in self._bases:
             for check in self._spec.checks:
                 gauge = or_error(self._gauges.build, check, base)
-                if isinstance(gauge, Gauge):
-                    yield Outcome(check, base, series[check], gauge, _NOT_JUDGED)
-                else:
-                    yield Outcome(check, base, series[check], None, Verdict.of_error(gauge))
+                built = gauge if isinstance(gauge, Gauge) else None
+                verdict = _NOT_JUDGED if isinstance(gauge, Gauge) else Verdict.of_error(gauge)
+                shown = built or self._rendered.get((check, base.timestamp()))
+                table, text = (str(shown.table), shown.filter_text) if shown else (check.table, "")
+                yield Outcome(check, base, series[check], table, text, built, verdict)
 
     def _kept(self, outcomes: list[Outcome], past: Past) -> list[Result]:
         results = self._results(outcomes)

@@ -1,5 +1,6 @@
 """Reads YAML or JSON into plain data that keeps each value's spelling and line."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]|\r(?!\n)")
 _SQL_KEYS = ("filter", "query", "condition", "failedRowsQuery")
 _PROSE_KEYS = ("name", "description")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`")
+_JSON_ESCAPE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 _CORE_TAG = "tag:yaml.org,2002:"
 
 
@@ -89,6 +91,8 @@ def read_file(path: Path, name: str) -> Place:
 def read_bytes(content: bytes, name: str) -> Place:
     if len(content) > limits.SPEC_BYTES:
         _refuse(Location(name), f"the file is larger than the limit of {limits.SPEC_BYTES:,} bytes.")
+    if name.lower().endswith(".json"):
+        content = _JSON_ESCAPE.sub(_as_yaml_escape, content)
     try:
         _refuse_deep(content, name)
         roots = [root for root in yaml.compose_all(content, _Loader) if root.tag != f"{_CORE_TAG}null"]
@@ -107,6 +111,12 @@ def read_data(data: object, name: str) -> Place:
     """A spec given as Python values. They become text, as a file's would be."""
     builder = _Builder(Document(name))
     return builder.finish(builder.from_python(data, ()))
+
+
+def _as_yaml_escape(match: re.Match[bytes]) -> bytes:
+    """JSON spells an emoji as two escapes, which is the one piece of JSON that YAML does not take."""
+    escape = match.group()
+    return escape if len(escape) == 2 else b"\\U%08x" % ord(json.loads(b'"%s"' % escape.lower()))
 
 
 def _refuse(where: Location, message: str) -> NoReturn:

@@ -9,6 +9,7 @@ from dq_core import limits
 from dq_core.errors import Mistake, Problem, Problems, SpecError, excerpt, located
 from dq_core.metrics.catalog import METRICS
 from dq_core.metrics.units import Unit
+from dq_core.spec.assertion import Change
 from dq_core.spec.document import Place, read_data, read_file
 from dq_core.spec.keys import DatasetKeys, ScanKeys
 from dq_core.spec.model import Check, Dataset, Rule, SourceName, Spec
@@ -31,8 +32,8 @@ def load_spec(spec: SpecInput, folder: Path | None = None) -> Spec:
 
 
 def read_spec(root: Place, folder: Path) -> Spec:
-    if is_template(root):
-        raise SpecError([Problem(root.location, "this is a rule or a template, not a spec: it has no `datasets`.")])
+    if not any(isinstance(scan.value, dict) and "assertion" not in scan.value for scan in root.items()):
+        raise SpecError([Problem(root.location, "a spec needs the keys `datasets` and `rules`.")])
     problems = Problems()
     checks: list[Check] = []
     for scan in root.items():
@@ -124,3 +125,8 @@ def _warnings(rule: Rule) -> Iterator[Problem]:
     bare_one = any(bound == 1 and "%" not in each.text for each in rule.thresholds for _, bound in each.bounds)
     if bare_one and rule.unit in (Unit.SHARE, Unit.RATIO):
         yield Problem(rule.place.location, "a bare 1 is the ratio 1, which is 100%. For one per cent, write 1%.")
+    inline = rule.thresholds.inline
+    signed = isinstance(rule.over_time, Change) or (rule.comparison and first.metric != "rows")
+    if signed and inline and not rule.thresholds.fail and [sign[0] for sign, _ in inline.bounds] == ["<"]:
+        message = f'a difference is signed, so "{inline.text}" lets any shortfall through. Use `between` to bound both.'
+        yield Problem(rule.place.location, message)

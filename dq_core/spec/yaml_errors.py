@@ -10,6 +10,8 @@ from dq_core.sql.scanner import first_look_alike, foreign_sign
 # What the faulty line looks like, and the cause. The first that fits is told.
 _CAUSES = (
     ("^\ufeff", "it starts with a byte-order mark (U+FEFF), as when two files are joined. Delete it."),
+    ("^ *```", "it is a Markdown fence. Remove it, and the one at the end."),
+    ("^\\s*//", "a comment starts with #, not //."),
     (r"^ *\t|[:-]\t", "it has a tab, where YAML allows only spaces."),
     (r"^[ -]*\w+: +(query|partition) *: ", 'a filter with a colon in it needs quotes: filter: "query: ...".'),
     (r"^[ -]*(\w+: +)?[>|]\S*[^-+\s]|^[ -]*(\w+: +)?> +\S", 'YAML reads a leading ">" as a block. Write "when > 5".'),

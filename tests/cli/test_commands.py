@@ -1,5 +1,8 @@
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -233,3 +236,10 @@ def test_a_backfill_stores_no_past_for_a_filter_that_does_not_move(dq):
 )
 def test_a_wrong_range_is_refused(dq, options):
     assert dq(f"backfill s.yaml {options}", ["row_count > 0"])[0] == 2
+
+
+def test_chinese_is_printed_in_an_ascii_locale(dq):
+    dq("check s.yaml", [{"assertion": "row_count > 0", "name": "行数"}])
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    printed = subprocess.check_output([sys.executable, "-m", "dq_core", "run", "s.yaml", "--at", AT], env=ascii_only)
+    assert "PASS   行数" in printed.decode()

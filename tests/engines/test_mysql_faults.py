@@ -59,7 +59,8 @@ def account(db, *tables, require=""):
 
 def test_connection_refused(mariadb):
     url = f"mysql://u:{quote(PASSWORD, safe='')}@127.0.0.1:{free_port()}/shop"
-    result = mariadb.run(["row_count > 0", "max(a) > 0"], sources={"db": url})
+    result = mariadb.run(["row_count > 0", "max(a) > 0"], filter="dt = $[yyyymmdd]", sources={"db": url})
+    assert result.checks[0].filter == "dt = 20260306"
     reason, message, retried = only_fault(result)
     assert (reason, retried) == ("connection", True)
     assert "refused" in message

@@ -130,6 +130,8 @@ REFUSED = {
     "Jinja": (changed("$[yyyymmdd-1]", "{{ ds_nodash }}"), 5, "Jinja"),
     "an escape in double quotes": (changed('values: ["010", "NO", "1.10"]', r'regex: "\d+"'), 16, "backslash"),
     "a control character from an escape": (changed('values: ["010", "NO", "1.10"]', r'regex: "\bx"'), 16, "backslash"),
+    "a Markdown fence": (f"```yaml\n{CLEAN}```\n", 1, "Markdown fence"),
+    "a bare list of rules": ("- row_count > 0\n- assertion: max(a) > 0\n", 1, "needs the keys `datasets` and `rules`"),
     "a later BOM": (changed("rules:", "\ufeffrules:"), 9, "FEFF"),
     "a key without its space": (changed("name: db", "name:db"), 7, "space after"),
     "keys under a bare assertion": (changed("- assertion: invalid", "- invalid"), 15, "assertion:"),
@@ -156,3 +158,10 @@ def test_a_yaml_error_does_not_quote_its_line(run):
     with pytest.raises(SpecError) as raised:
         run(changed("name: db", "name: db: hunter2: x"))
     assert "hunter2" not in str(raised.value)
+
+
+def test_json_may_spell_an_emoji_as_two_escapes(shop, tmp_path):
+    name = "😀 \\ud83d\\ude00"
+    spec = yaml.safe_load(changed("name: 编码", f"name: {name}"))
+    (tmp_path / "spec.json").write_text(json.dumps(spec))
+    assert shop.run_spec(tmp_path / "spec.json").checks[1].name == name

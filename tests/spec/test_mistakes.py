@@ -14,7 +14,8 @@ def warnings_of(spec, at=AT):
     loaded = load_spec(spec)
     dialects = dict.fromkeys(loaded.sources, MySqlDialect())
     return [
-        w.message for w in rehearse(loaded, [parse_base_time(at, parse_zone(ZONE))], dialects, {"v": "x"}, Memory())
+        w.message
+        for w in rehearse(loaded, [parse_base_time(at, parse_zone(ZONE))], dialects, {"v": "x"}, Memory()).warnings
     ]
 
 
@@ -158,6 +159,7 @@ def test_the_midnight_edge_is_seen_across_both_levels():
         ({"assertion": "row_count > 0", "filter": "day = CURRENT_DATE"}, "does not follow the base time"),
         ({"assertion": "row_count = 0", "filter": "a <> NULL"}, "never true"),
         ("missing_percent(a) < 1", "100%"),
+        ("change 7 days ago percent for row_count < 50%", "lets any shortfall through"),
         ({"assertion": "avg(a) > 0", "collectFailedRows": True}, "no offending rows of its own"),
     ],
 )

@@ -1,0 +1,128 @@
+"""How time and memory grow with the input, and what each interface adds. Each figure is the best of three."""
+
+import argparse
+import json
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+from bench import DATABASE, load, server_at
+from tools import HOME, timed
+from workloads import RANGE
+
+from dq_core.engines.sources import Address
+from dq_core.history import points, tables
+from dq_core.history.database import Database
+from dq_core.history.packing import pack_point
+
+AT = ["--at", "2026-03-06T11:00", "--timezone", "Asia/Shanghai"]
+DQ = Path(sys.executable).with_name("dq")
+OPERATOR = """
+import json, os, sys, time
+from datetime import UTC, datetime
+from types import SimpleNamespace as Stub
+os.environ["AIRFLOW_CONN_DB"] = sys.argv[2]
+import airflow.sdk.execution_time.task_runner
+from airflow.sdk import DAG, BaseHook
+BaseHook.get_connection("db")
+from dq_airflow import DataQualityOperator
+task = DataQualityOperator(task_id="check", spec=sys.argv[1], dag=DAG("d"), timezone="Asia/Shanghai")
+ti = Stub(dag_id="d", run_id="r", task_id="check", map_index=-1, try_number=1, max_tries=0, xcom_push=lambda *_: None)
+run = Stub(conf={}, logical_date=datetime(2026, 3, 6, 3, tzinfo=UTC))
+started = time.perf_counter()
+task.execute({"ti": ti, "dag": task.dag, "dag_run": run})
+print(time.perf_counter() - started)
+"""
+
+
+def spec_file(table, rules, text=RANGE):
+    path = HOME / "scale.json"
+    path.write_text(
+        json.dumps({"datasets": {"tables": table, "filter": text, "dataSource": {"name": "db"}}, "rules": rules})
+    )
+    return str(path)
+
+
+def best(*command):
+    runs = [timed(command)[1:] for _ in range(3)]
+    return min(seconds for seconds, _ in runs), min(megabytes for _, megabytes in runs)
+
+
+def show(what, small, large):
+    cells = (f"{seconds:.2f} s, {megabytes:.0f} MB" for seconds, megabytes in (small, large))
+    print(f"| {what} | {' | '.join(cells)} | {large[0] / small[0]:.1f}x |", flush=True)
+
+
+def planning():
+    def plan(rules, text=RANGE):
+        return best(DQ, "plan", spec_file("t", rules, text), *AT, "--engine", "mysql")
+
+    def rules(count):
+        return [{"assertion": f"avg(c{n % 200}) > 0", "filter": f"a = {n // 5}"} for n in range(count)]
+
+    def listed(count):
+        return f"a IN ({', '.join(map(str, range(count)))})"
+
+    show("`dq plan`: 100 rules, then 1,000", plan(rules(100)), plan(rules(1000)))
+    show("`dq plan`: 500 rules, then 5,000", plan(rules(500)), plan(rules(5000)))
+    show(
+        "`dq plan`: a filter of 2,500 values, then 25,000", *(plan(rules(5), listed(count)) for count in (2500, 25_000))
+    )
+
+
+def running(url):
+    def run(table, rules, text=RANGE):
+        return best(DQ, "run", spec_file(table, rules, text), *AT, "--source", f"db={url}")
+
+    rules = ["row_count > 0", "avg(amount) > 0", "missing_percent(email) < 10%", "duplicate_count(order_no) < 99"]
+    grouped = ["sum(amount, group_by=id) >= 0"]
+    day = "created_at >= '2026-03-05' AND created_at < '2026-03-05 04:48'"
+    show(
+        "`dq run`: 50,000 rows, then 500,000", run("orders", rules, day.replace("04:48", "02:24")), run("orders", rules)
+    )
+    show(
+        "`dq run`: 100,000 rows of a table of 1 million, then of 5",
+        run("orders_copy", rules),
+        run("orders", rules, day),
+    )
+    show("`dq run`: 100,000 groups, then 1 million", *(run("orders", grouped, f"id <= {n}") for n in (10**5, 10**6)))
+    added = min(
+        float(timed([sys.executable, "-c", OPERATOR, spec_file("tiny", rules), url])[0].split()[-1]) for _ in range(3)
+    )
+    print(f"\nThe operator on 200 rows, from execute() to its end, with its imports: {added:.2f} s")
+
+
+def baselines():
+    def read(count):
+        file = HOME / f"points-{count}.db"
+        file.unlink(missing_ok=True)
+        value, series = pack_point(1), "a" * 32
+        rows = [{"series": series, "base_time": 3600 * n, "value": value} for n in range(count)]
+        with Database(Address("sqlite", path=str(file))) as store:
+            store.write(lambda connection: connection.execute(tables.points.insert(), rows))
+            day = (3600 * (count // 2), 3600 * (count // 2 + 24))
+            started = time.perf_counter()
+            for _ in range(500):
+                assert len(store.read(partial(points.read_points, series=series, spans=[day]))) == 25
+            return (time.perf_counter() - started) * 2
+
+    print(
+        f"Reading a baseline from SQLite: {read(1000):.2f} ms among 1,000 points, {read(10**6):.2f} ms among 1 million"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--server", help="a MariaDB URL, as for bench.py")
+    HOME.mkdir(parents=True, exist_ok=True)
+    print("| input | smaller | larger | time grows |\n| --- | --- | --- | --- |")
+    planning()
+    with server_at(parser.parse_args().server) as server:
+        load(server, ["orders", "orders_copy", "tiny"])
+        running("mysql://{user}:{password}@{host}:{port}/".format(**server) + DATABASE)
+    baselines()
+
+
+if __name__ == "__main__":
+    main()
