@@ -98,7 +98,7 @@ def baselines():
         file = HOME / f"points-{count}.db"
         file.unlink(missing_ok=True)
         value, series = pack_point(1), "a" * 32
-        rows = [{"series": series, "base_time": 3600 * n, "value": value} for n in range(count)]
+        rows = [{"series": series, "base_time": 3600 * n, "value": value, "doubtful": 0} for n in range(count)]
         with Database(Address("sqlite", path=str(file))) as store:
             store.write(lambda connection: connection.execute(tables.points.insert(), rows))
             day = (3600 * (count // 2), 3600 * (count // 2 + 24))

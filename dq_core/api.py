@@ -10,6 +10,7 @@ from dq_core.metrics.units import read_bytes
 from dq_core.result import Result
 from dq_core.runner import arguments
 from dq_core.runner.run import Run, RunOptions
+from dq_core.runner.source_names import Urls, compute_notes
 from dq_core.spec.loading import SpecInput, load_spec
 from dq_core.spec.model import SourceName, Spec
 
@@ -30,12 +31,12 @@ def run(
     """Runs a spec, given as a path or a dict, at the base time `at`.
 
     A rule that fails or cannot be evaluated is part of the result. A wrong spec raises SpecError, and a wrong
-    argument UsageError. `timezone` defaults to that of an aware `at`, else to the machine's. `history` is a URL or
-    a SQLite file; False keeps none.
+    argument UsageError. `timezone` defaults to that of the spec's `schedule`, else of `at`, else of the machine.
+    `history` is a URL or a SQLite file; False keeps none.
     """
     loaded = load_spec(spec)
     found, options = prepare(loaded, sources, variables, history, query_timeout, max_bytes)
-    return Run(loaded, [arguments.base_time(at, timezone)], found, options).execute()[0]
+    return Run(loaded, [arguments.base_time(at, timezone or loaded.timezone)], found, options).execute()[0]
 
 
 def prepare(
@@ -46,12 +47,12 @@ def prepare(
     query_timeout: float | str | timedelta,
     max_bytes: int | str | None,
 ) -> tuple[dict[SourceName, Source], RunOptions]:
-    urls = arguments.Urls(sources)
+    urls = Urls(sources)
     options = RunOptions(
         variables=arguments.read_variables(variables),
         query_timeout=arguments.read_timeout(query_timeout),
         max_bytes=None if max_bytes is None else read_bytes(max_bytes),
         history=arguments.history_address(history),
-        notes=arguments.compute_notes(spec, urls.has),
+        notes=compute_notes(spec, urls.has),
     )
     return {name: urls.require(name) for name in spec.sources}, options

@@ -6,11 +6,11 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, tzinfo
 from itertools import count, islice, takewhile
 
 from dq_core import api, limits
-from dq_core.cli.common import exit_status, load_all, print_json, print_lines
+from dq_core.cli.common import exit_status, load_all, print_json, print_lines, zone_for
 from dq_core.errors import Mistake, UsageError
 from dq_core.metrics.units import read_duration
 from dq_core.report.text import one_line, tally
@@ -25,7 +25,8 @@ _BASELINE_WINDOWS = 62
 
 
 def main(arguments: Namespace) -> int:
-    spec, bases = load_all(arguments.specs), _base_times(arguments)
+    spec = load_all(arguments.specs)
+    bases = _base_times(arguments, zone_for(arguments, arguments.start, spec))
     sources, options = api.prepare(
         spec,
         dict(arguments.source),
@@ -59,8 +60,8 @@ def _with_progress(starts: range, total: int) -> Iterator[int]:
             progress.update(task, completed=min(start + starts.step, total))
 
 
-def _base_times(arguments: Namespace) -> list[datetime]:
-    first, last = (base_time(text, arguments.timezone) for text in (arguments.start, arguments.end))
+def _base_times(arguments: Namespace, zone: str | tzinfo) -> list[datetime]:
+    first, last = (base_time(text, zone) for text in (arguments.start, arguments.end))
     if re.fullmatch(r"\d{4}-?\d\d-?\d\d", arguments.end.strip()):
         last = shift(last, days=1, seconds=-1)
     try:

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from dq_core.cli.common import catalogs
+from dq_core.cli.common import catalogs, zone_for
 from dq_core.errors import Mistake, Problem, SpecError
 from dq_core.filters.variables import variable_names
 from dq_core.planning.gauges import Gauges
@@ -12,7 +12,8 @@ from dq_core.runner.arguments import base_time, read_variables
 from dq_core.runner.rehearsal import build_all
 from dq_core.spec.document import Place, read_file
 from dq_core.spec.loading import check_templates, read_spec
-from dq_core.spec.templates import is_template
+from dq_core.spec.templates import SPEC_SUFFIXES, is_template
+from dq_core.sql.catalog import NoSchema
 from dq_core.timevars.expressions import parse_time_variable
 
 # Far from any edge of a day, month or year.
@@ -22,7 +23,7 @@ _GIVEN_ELSEWHERE = {"table", "tablename", "filter", "field", "fields", "metric"}
 
 def main(arguments: Namespace) -> int:
     sound = True
-    for name in arguments.specs:
+    for name in (file for given in arguments.specs for file in _files(given)):
         try:
             print(f"{name}: {_check(name, arguments)}")
         except SpecError as error:
@@ -31,13 +32,19 @@ def main(arguments: Namespace) -> int:
     return 0 if sound else 2
 
 
+def _files(name: str) -> list[str]:
+    found = sorted(str(file) for file in Path(name).rglob("*") if file.suffix in SPEC_SUFFIXES)
+    return found or [name]
+
+
 def _check(name: str, arguments: Namespace) -> str:
     path = Path(name)
     root = read_file(path, name)
     if is_template(root):
         check_templates(root, path.parent)
         return "a sound template"
-    spec, base = read_spec(root, path.parent), base_time(arguments.at or _ANY_TIME, arguments.timezone)
+    spec = read_spec(root, path.parent)
+    base = base_time(arguments.at or _ANY_TIME, zone_for(arguments, arguments.at, spec))
     variables = read_variables(dict(arguments.var))
     parameters = {parameter for check in spec.checks for parameter in check.rule.parameters}
     unset = {name: place for name, place in _variables(root).items() if name not in {*variables, *parameters}}
@@ -50,9 +57,10 @@ def _check(name: str, arguments: Namespace) -> str:
     ]
     for warning in (*built.warnings, *unset_warnings):
         print(f"{warning.where}: warning: {warning.message}", file=sys.stderr)
+    unseen = "; columns are checked only given a source" * any(isinstance(each, NoSchema) for each in sources.values())
     if built.errors:
         raise SpecError(built.errors)
-    return f"{len(spec.checks)} check{'s' * (len(spec.checks) != 1)}, no mistake found"
+    return f"{len(spec.checks)} check{'s' * (len(spec.checks) != 1)}, no mistake found{unseen}"
 
 
 def _variables(root: Place) -> dict[str, Place]:

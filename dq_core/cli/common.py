@@ -5,16 +5,19 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from datetime import datetime
+from datetime import datetime, tzinfo
 
 from dq_core.engines.base import Settings, Source
 from dq_core.engines.sources import source_class
 from dq_core.errors import Location, Problems
+from dq_core.report.text import base_time_text
 from dq_core.result import Result
-from dq_core.runner.arguments import Urls, read_timeout
+from dq_core.runner.arguments import base_time, machine_zone, read_timeout
+from dq_core.runner.source_names import Urls
 from dq_core.spec.loading import load_spec
 from dq_core.spec.model import SourceName, Spec
 from dq_core.sql.catalog import Catalog, NoSchema
+from dq_core.timevars.base import own_zone
 
 _COLOURS = {"PASS": "green", "WARN": "yellow", "FAIL": "bold red", "ERROR": "bold magenta"}
 
@@ -28,7 +31,24 @@ def load_all(paths: Sequence[str]) -> Spec:
             specs.append(load_spec(path))
     problems.raise_any()
     checks = tuple(check for spec in specs for check in spec.checks)
-    return Spec(", ".join(spec.name for spec in specs), checks, tuple(w for spec in specs for w in spec.warnings))
+    zones = {spec.timezone for spec in specs}
+    warnings = tuple(warning for spec in specs for warning in spec.warnings)
+    return Spec(", ".join(spec.name for spec in specs), checks, warnings, zones.pop() if len(zones) == 1 else None)
+
+
+def zone_for(arguments: Namespace, time: str | None, spec: Spec | None = None) -> str | tzinfo:
+    """--timezone, else that of the spec's schedule, else the machine's."""
+    chosen: str | None = arguments.timezone or (spec.timezone if spec else None)
+    if chosen:
+        return chosen
+    zone, given = machine_zone(), own_zone(time or "")
+    if time and given and base_time(time, zone).utcoffset() != given.utcoffset(None):
+        local = base_time_text(base_time(time, zone))
+        print(
+            f"warning: filters are rendered in this machine's zone, for {local}. Set --timezone for another.",
+            file=sys.stderr,
+        )
+    return zone
 
 
 @contextmanager
@@ -38,12 +58,12 @@ def catalogs(
     """A session for each source that is given; `engine`'s rules, with no schema, for the rest."""
     urls = Urls(dict(arguments.source))
     settings = Settings(base, read_timeout(arguments.query_timeout))
-    opened: dict[Source | str | None, Catalog] = {}
+    opened: dict[Source | SourceName, Catalog] = {}
     found = {}
     with ExitStack() as sessions:
         for name in spec.sources:
             source = urls.find(name) if engine else urls.require(name)
-            key = source or name.name
+            key = source or name
             if key not in opened and source:
                 opened[key] = sessions.enter_context(closing(source.open(settings)))
             elif key not in opened:

@@ -5,17 +5,19 @@ from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from datetime import datetime
+from fractions import Fraction
 from typing import Any
 
 from dq_core.cli.common import print_json, print_lines
 from dq_core.errors import Mistake, UsageError, suggestion
 from dq_core.history.database import Database
 from dq_core.history.points import last_points, list_series
+from dq_core.history.reading import Viewer
 from dq_core.history.runs import prune
 from dq_core.history.series import Series
-from dq_core.judging.numbers import decimal_text
+from dq_core.judging.numbers import decimal_text, shown
 from dq_core.judging.timeline import PointValue
-from dq_core.metrics.units import read_duration
+from dq_core.metrics.units import Unit, read_duration
 from dq_core.report.text import one_line
 from dq_core.runner.arguments import history_address
 from dq_core.timevars.base import parse_zone
@@ -25,10 +27,13 @@ def main(arguments: Namespace) -> int:
     address = history_address(arguments.history)
     if not address:
         raise UsageError("dq history needs a store. Name one with --history.")
-    with Database(address) as store:
+    with Viewer(address) as store:
+        every = store.view(list_series)
+        if every is None:
+            raise UsageError("there is no history store there yet. A run makes one.")
         if arguments.prune:
             return _prune(store, arguments)
-        chosen = _chosen(store.read(list_series), arguments)
+        chosen = _chosen(every, arguments)
         most = max(arguments.last, 1) if arguments.table else 1
         listed = [_with_points(store, series, most) for series in chosen]
     if arguments.format == "json":
@@ -84,4 +89,6 @@ def _lines(series: dict[str, Any]) -> Iterator[str]:
         value = point["value"]
         if isinstance(value, list):
             value = f"{len(value)} {'groups' if 'group' in value[0] else 'columns'}"
+        elif value:
+            value = shown(Fraction(value), Unit.NUMBER)
         yield f"  {point['base_time']}  {'no data' if value is None else value}"

@@ -4,17 +4,19 @@ import sys
 from argparse import Namespace
 from dataclasses import asdict
 
-from dq_core.cli.common import catalogs, load_all, print_json
+from dq_core.cli.common import catalogs, load_all, print_json, zone_for
 from dq_core.errors import UsageError
 from dq_core.metrics.units import bytes_text
 from dq_core.planning.gauges import Gauges
 from dq_core.report.text import base_time_text, one_line
-from dq_core.runner.arguments import Urls, base_time, read_variables
+from dq_core.runner.arguments import base_time, read_variables
 from dq_core.runner.rehearsal import build_all, planned
+from dq_core.runner.source_names import Urls
 
 
 def main(arguments: Namespace) -> int:
-    spec, base = load_all(arguments.specs), base_time(arguments.at, arguments.timezone)
+    spec = load_all(arguments.specs)
+    base = base_time(arguments.at, zone_for(arguments, arguments.at, spec))
     if not (arguments.engine or any(map(Urls(dict(arguments.source)).find, spec.sources))):
         raise UsageError("dq plan needs --engine, or a --source for each dataset.")
     with catalogs(spec, base, arguments, arguments.engine) as sources:

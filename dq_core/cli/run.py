@@ -5,7 +5,7 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from dq_core import api
-from dq_core.cli.common import exit_status, load_all, print_json, print_lines
+from dq_core.cli.common import exit_status, load_all, print_json, print_lines, zone_for
 from dq_core.errors import RuleError
 from dq_core.history.reading import Viewer, trend
 from dq_core.report.text import base_time_text, table_lines
@@ -14,11 +14,12 @@ from dq_core.runner.arguments import history_address
 
 
 def main(arguments: Namespace) -> int:
+    spec = load_all(arguments.specs)
     result = api.run(
-        load_all(arguments.specs),
+        spec,
         at=arguments.at,
         sources=dict(arguments.source),
-        timezone=arguments.timezone,
+        timezone=zone_for(arguments, arguments.at, spec),
         variables=dict(arguments.var),
         history=arguments.history,
         query_timeout=arguments.query_timeout,

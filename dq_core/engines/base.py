@@ -1,5 +1,6 @@
 """What every engine offers the runner."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -145,6 +146,17 @@ def without_secrets(message: str, secrets: Iterable[str]) -> str:
     for secret in sorted((secret for secret in secrets if len(secret) > 3), key=len, reverse=True):
         message = message.replace(secret, "***")
     return message
+
+
+def without_row_values(message: str, sql: str) -> str:
+    """An engine quotes the value that it could not convert, which may come from a sensitive column."""
+    if not re.search("value|conver|cast", message, re.IGNORECASE):
+        return message
+
+    def kept(quoted: re.Match[str]) -> str:
+        return quoted[0] if quoted[2] in sql else "(a row's value)"
+
+    return re.sub(r"(['\"])(.*)\1", kept, message, flags=re.DOTALL)
 
 
 def named_zone(base: datetime) -> str:

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from dq_core.engines.base import Rows, Session, Settings, Source, Statement, batches, named_zone
+from dq_core.engines.base import Rows, Session, Settings, Source, Statement, batches, named_zone, without_row_values
 from dq_core.engines.sources import Address, refuse_unknown_options
 from dq_core.errors import UsageError
 from dq_core.filters.partitions import Partition
@@ -25,7 +25,8 @@ _KINDS = {
     r"varchar|enum\(.*\)|uuid": Kind.TEXT,
     r"u?(tiny|small|big|huge)int|u?integer": Kind.INTEGER,
     r"decimal\(.*\)": Kind.DECIMAL,
-    r"float|double": Kind.FLOAT,
+    r"float": Kind.FLOAT,
+    r"double": Kind.DOUBLE,
     r"boolean": Kind.BOOLEAN,
     r"date": Kind.DATE,
     r"timestamp(_[mn]?s)?": Kind.DATETIME,
@@ -99,12 +100,14 @@ class DuckDbSession(Session):
         )
 
     def rows(self, statement: Statement) -> Rows:
-        with self._guarded() as connection:
+        with self._guarded(statement.sql) as connection:
             connection.execute(statement.sql)
-        return Rows([column[0] for column in connection.description], islice(self._fetched(), statement.most_rows))
+        return Rows(
+            [column[0] for column in connection.description], islice(self._fetched(statement.sql), statement.most_rows)
+        )
 
-    def _fetched(self) -> Iterator[Sequence[Any]]:
-        with self._guarded() as connection:
+    def _fetched(self, sql: str) -> Iterator[Sequence[Any]]:
+        with self._guarded(sql) as connection:
             yield from batches(connection.fetchmany)
 
     def size(self, table: TableName, partition: Partition) -> int | None:
@@ -124,7 +127,7 @@ class DuckDbSession(Session):
             self._connection.close()
 
     @contextmanager
-    def _guarded(self) -> Iterator["DuckDBPyConnection"]:
+    def _guarded(self, sql: str) -> Iterator["DuckDBPyConnection"]:
         try:
             import duckdb
         except ImportError:
@@ -142,7 +145,7 @@ class DuckDbSession(Session):
         except duckdb.InterruptException:
             raise self.timed_out() from None
         except duckdb.Error as error:
-            message = str(error).partition("\n")[0]
+            message = without_row_values(str(error).partition("\n")[0], sql)
             reason = "no_table" if re.search("Table with name .* does not exist", message) else "bad_sql"
             if not self._connection:
                 reason = "busy" if "lock" in message else "bad_source"

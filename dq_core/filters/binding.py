@@ -6,11 +6,11 @@ from functools import partial
 from itertools import count
 
 from dq_core.errors import RuleError
-from dq_core.filters.literals import backslash_pattern, fit, kind_of
+from dq_core.filters.literals import backslash_pattern, fit, kind_of, refuse_unlike_widths
 from dq_core.filters.quantifiers import without_quantifier
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
-from dq_core.sql.tables import Kind, TableFacts, TableName
+from dq_core.sql.tables import TIMES, Kind, TableFacts, TableName
 
 Describe = Callable[[TableName], TableFacts]
 
@@ -144,10 +144,14 @@ def _settle(node: Node) -> Node:
     """`node`, whose children are bound, in a form that means the same on every engine."""
     match node:
         case t.Compare(operator, left, right):
+            for one, other in ((left, right), (right, left)):
+                refuse_unlike_widths(one, [other], ordered=operator not in ("=", "<>"))
             return t.Compare(operator, fit(left, right), fit(right, left))
         case t.Between(value, low, high):
+            refuse_unlike_widths(value, [low, high], ordered=True)
             return t.Between(fit(value, low), fit(low, value), fit(high, value))
         case t.InList(value, options):
+            refuse_unlike_widths(value, options, ordered=False)
             return t.InList(fit(value, options[0]), tuple(fit(option, value) for option in options))
         case t.InQuery(value, query):
             return t.InQuery(fit(value, t.Scalar(query)), query)
@@ -159,7 +163,7 @@ def _settle(node: Node) -> Node:
             return t.Concat(tuple(map(as_text, parts)))
         case t.Phrase((t.Word("DATE" | "DATETIME" | "TIMESTAMP" as keyword), t.Text() as text)):
             return fit(text, t.Column("", Kind.DATE if keyword == "DATE" else Kind.DATETIME))
-        case t.Arithmetic(_, left, right):
+        case t.Arithmetic("+" | "-", left, right):
             _refuse_date_arithmetic(left, right)
         case t.Quantified():
             return without_quantifier(node)
@@ -167,8 +171,11 @@ def _settle(node: Node) -> Node:
 
 
 def _refuse_date_arithmetic(left: Node, right: Node) -> None:
-    if kind_of(left) in (Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP) and isinstance(right, t.Number):
+    def is_day(value: Node) -> bool:
+        return kind_of(value) in TIMES or (isinstance(value, t.Number) and value.moves and len(value.spelling) >= 6)
+
+    if (is_day(left) or is_day(right)) and not (isinstance(left, t.Phrase) or isinstance(right, t.Phrase)):
         raise RuleError(
-            "a date plus or minus a number is not another day on MySQL: 1 January less 1 is 20250100. "
-            "Shift the time variable, as in $[yyyy-mm-dd-1], or write INTERVAL 1 DAY."
+            "adding to a date or subtracting one is digit arithmetic on MySQL: 1 January less 1 is 20250100. "
+            "Shift the time variable, as in $[yyyy-mm-dd-1], or use INTERVAL 1 DAY or DATEDIFF."
         )

@@ -1,6 +1,8 @@
 """Makes a literal the same kind as what it is compared with. Engines would guess, each in its own way."""
 
 import re
+from array import array
+from collections.abc import Iterable
 from datetime import datetime, time
 
 from dq_core.errors import RuleError, excerpt
@@ -13,12 +15,13 @@ _SEPARATED = re.compile(
     r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d{1,6}))?)?)?)?", re.ASCII
 )
 _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?: ?(\d\d):?(\d\d):?(\d\d)())?", re.ASCII)
-_ZERO_DATE = re.compile(r"0000-00-00(?: 00:00:00)?")
+_ZERO_DATE = re.compile(r"0000-00-00(?: 00:00:00(?:\.0+)?)?")
 _TRUTHS = {"1": t.TRUE, "true": t.TRUE, "0": t.FALSE, "false": t.FALSE}
+_FORMATTERS = ("date_format", "to_char", "strftime")
 # Only functions whose result is of one kind on every engine that has them.
 _FUNCTION_KINDS = {
     "date": Kind.DATE,
-    **dict.fromkeys(("date_format", "to_char", "strftime", "substr", "substring", "left", "right"), Kind.TEXT),
+    **dict.fromkeys((*_FORMATTERS, "substr", "substring", "left", "right"), Kind.TEXT),
     **dict.fromkeys(("concat", "lower", "upper", "trim", "max_pt"), Kind.TEXT),
     **dict.fromkeys(("year", "month", "day", "hour", "count", "length", "char_length"), Kind.INTEGER),
 }
@@ -62,6 +65,9 @@ def fit(literal: Node, other: Node) -> Node:
     if kind in TIMES:
         return t.Text(text) if _ZERO_DATE.fullmatch(text) else read_moment(text, kind)
     if kind in NUMBERS and re.fullmatch(f"[+-]?{NUMBER}", text.strip()):
+        if kind == Kind.FLOAT and abs(float(text)) < 1e38:
+            # A typed 0.1 is not the 0.1 that a 4-byte float holds.
+            return t.Number(f"{array('f', [float(text)])[0]:.17e}")
         return t.Number(text.strip().removeprefix("+"), decimal=kind == Kind.DECIMAL)
     if kind == Kind.BOOLEAN and text.lower() in _TRUTHS:
         return _TRUTHS[text.lower()]
@@ -72,6 +78,19 @@ def fit(literal: Node, other: Node) -> Node:
         # MariaDB compares with 30 February without a word.
         read_moment(text, Kind.DATETIME)
     return literal
+
+
+def refuse_unlike_widths(value: Node, bounds: Iterable[Node], *, ordered: bool) -> None:
+    """A bare number meets text as text, where '10' < '9' and '09' <> '9'. Days and padded numbers are safe."""
+    pads = isinstance(value, t.Call) and value.name.lower() in _FORMATTERS
+    for bound in bounds:
+        if kind_of(value) == Kind.TEXT and isinstance(bound, t.Number) and not bound.moves:
+            digits = bound.spelling
+            if (ordered and not re.fullmatch(r"0\d+|(19|20)\d{4,12}", digits)) or (pads and len(digits) == 1):
+                what = value.name if isinstance(value, t.Column | t.Call) else "the other side"
+                raise RuleError(
+                    f"{what} is text, where '10' < '9' and '09' <> '9'. Quote {digits} as it is stored, or CAST."
+                )
 
 
 def backslash_pattern(pattern: str, escape: str) -> str:

@@ -9,12 +9,12 @@ from dq_core.sql.tables import TableFacts
 Partition = tuple[tuple[str, str], ...]
 
 
-def prunes(condition: Node, table: TableFacts) -> bool:
+def prunes(condition: Node, table: TableFacts, alias: str | None = None) -> bool:
     """Stricter than MaxCompute's own guard, which `dt IS NOT NULL` satisfies."""
 
     def of_keys(value: Node) -> bool:
-        names = {column.name for column in t.columns_in(value)}
-        return bool(names) and names <= set(table.partition_keys)
+        columns = t.columns_in(value)
+        return bool(columns) and all(each.name in table.partition_keys and each.table == alias for each in columns)
 
     return _restricts(condition, of_keys, table)
 
@@ -26,8 +26,7 @@ def searches(condition: Node, column: str, table: TableFacts) -> bool:
 
 def _restricts(condition: Node, is_key: Callable[[Node], bool], table: TableFacts) -> bool:
     def against(value: Node, *others: Node) -> bool:
-        own = (None, table.name.short)
-        return is_key(value) and not any(column.table in own for other in others for column in t.columns_in(other))
+        return is_key(value) and all(_is_constant(other, table) for other in others)
 
     match condition:
         case t.And(parts):
@@ -47,12 +46,21 @@ def _restricts(condition: Node, is_key: Callable[[Node], bool], table: TableFact
     return False
 
 
+def _is_constant(value: Node, table: TableFacts) -> bool:
+    if isinstance(value, t.Select | t.Union):
+        return all(column.table != table.name.short for column in t.columns_in(value))
+    return not isinstance(value, t.Column) and all(_is_constant(child, table) for child in value.children())
+
+
 def pinned_partition(where: Iterable[Node], table: TableFacts) -> Partition:
     """The partition keys that `where` sets equal to one value each."""
-    pinned = {
-        part.left.name: part.right.value if isinstance(part.right, t.Text) else part.right.spelling
-        for part in where
-        if isinstance(part, t.Compare) and part.operator == "="
-        if isinstance(part.left, t.Column) and isinstance(part.right, t.Text | t.Number)
-    }
-    return tuple((key, pinned[key]) for key in table.partition_keys if key in pinned)
+    pinned = {}
+    for part in where:
+        match part:
+            case (
+                t.Compare("=", t.Column(name), value)
+                | t.Compare("=", value, t.Column(name))
+                | t.InList(t.Column(name), (value,))
+            ):
+                pinned[name] = value.value if isinstance(value, t.Text) else getattr(value, "spelling", None)
+    return tuple((key, text) for key in table.partition_keys if (text := pinned.get(key)) is not None)

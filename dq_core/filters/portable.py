@@ -173,10 +173,10 @@ class _Builder(lark.Transformer[lark.Token, Node]):
     def interval(self, amount: Node, unit: str) -> Node:
         return t.Phrase((t.Word("INTERVAL"), amount, _keyword(unit)))
 
-    def name(self, *parts: str) -> t.Name:
+    def name(self, *parts: lark.Token) -> t.Name:
         if "``" in parts:
             raise Mistake("a name between backticks is empty.")
-        return t.Name(tuple(unquote_name(str(part)) for part in parts))
+        return t.Name(tuple(unquote_name(str(part)) for part in parts), any(part.value.times for part in parts))
 
     def call(self, name: str, *given: Node | None) -> Node:
         arguments = [argument for argument in given if argument]
@@ -251,9 +251,11 @@ class _Builder(lark.Transformer[lark.Token, Node]):
     def source(self, table: t.Name | t.Query, alias: str | None) -> Node:
         if alias and alias.lower() in ("full", "natural"):
             raise Mistake(f"{alias.upper()} JOIN is not part of the filter language. {_USE_NATIVE}")
-        return t.Source(TableName(table.parts) if isinstance(table, t.Name) else table, alias)
+        if isinstance(table, t.Name):
+            return t.Source(TableName(table.parts), alias, moves=table.moves)
+        return t.Source(table, alias)
 
-    def alias(self, *words: str) -> str:
+    def alias(self, *words: lark.Token) -> str:
         return self.name(words[-1]).parts[0]
 
 

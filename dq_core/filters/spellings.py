@@ -56,15 +56,29 @@ def read_condition(text: str, scope: Scope) -> Filter:
     if not code(tokens):
         raise Mistake("it is blank. Leave the key out to check every row.")
     parts = t.conjuncts(parse_condition(code(tokens)))
-    moving = {part for part in parts if any(getattr(node, "moves", False) for node in part.walk())}
+    moving = set(filter(_moves, parts))
     return Filter(
         joined(tokens),
         tuple(part for part in parts if part not in moving),
         tuple(part for part in parts if part in moving),
         _times(tokens),
         parts,
-        notes=tuple(_notes(tokens)),
+        notes=(*_notes(tokens), *_unbounded([part for part in parts if part in moving])),
     )
+
+
+def _moves(node: Node) -> bool:
+    return any(getattr(part, "moves", False) for part in node.walk())
+
+
+def _unbounded(moving: list[Node]) -> Iterator[str]:
+    """Other days' rows can stand in for a day that is missing."""
+    if moving and all(
+        isinstance(part, t.Compare) and part.operator[0] == ">" and _moves(part.right) for part in moving
+    ):
+        yield "the filter has no upper bound in time, so a retry or a backfill also checks later rows."
+    if moving and all(isinstance(part, t.Or) and not all(map(_moves, part.parts)) for part in moving):
+        yield "a part after OR has no time condition, so it selects other days too. AND binds tighter: add brackets."
 
 
 def _body(text: str, lexicon: Lexicon, scope: Scope) -> list[Token]:

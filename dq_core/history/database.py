@@ -1,7 +1,7 @@
 """The store's connection: SQLite, MySQL or PostgreSQL."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,6 +19,9 @@ T = TypeVar("T")
 
 _PATIENCE_SECONDS = 60
 _ATTEMPTS = 6
+_LASTING = re.compile(
+    "denied|authentication failed|unknown database|does not exist|not a database|malformed|certificate", re.IGNORECASE
+)
 _CONFLICT = re.compile("deadlock|could not serialize", re.IGNORECASE)
 
 
@@ -64,7 +67,8 @@ class Database:
                 dropped = was_open and isinstance(error, DBAPIError) and error.connection_invalidated
                 if attempt == _ATTEMPTS or not (dropped or _CONFLICT.search(cause)):
                     told = without_secrets(" ".join(cause.split()), self._secrets)
-                    raise RuleError(f"cannot use the history store: {told}", "history_unreachable") from None
+                    reason = "history_refused" if _LASTING.search(cause) else "history_unreachable"
+                    raise RuleError(f"cannot use the history store: {told}", reason) from None
 
     def _within(self, connection: sa.Connection, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
         with connection.begin():
@@ -75,19 +79,25 @@ class Database:
 
     def _open(self) -> sa.Connection:
         if self._file and not self._file.exists():
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            # It may come to hold offending rows.
-            self._file.touch(mode=0o600)
+            self._create_file(self._file)
         connection = self._engine.connect()
         try:
             if not self._within(connection, migrating.is_current, writes=False):
-                with self._engine.connect() as locked:
-                    self._within(locked, migrating.migrate, writes=True)
+                self._upgrade(connection)
         except BaseException:
             connection.close()
             raise
         self._connection = connection
         return connection
+
+    def _create_file(self, file: Path) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        # It may come to hold offending rows.
+        file.touch(mode=0o600)
+
+    def _upgrade(self, connection: sa.Connection) -> None:
+        with self._engine.connect() as locked:
+            self._within(locked, migrating.migrate, writes=True)
 
 
 def _sqlite(file: Path) -> sa.Engine:
@@ -136,3 +146,9 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, 
     else:
         statement = insert.on_conflict_do_nothing()
     connection.execute(statement, ordered)
+
+
+def chunks(items: Iterable[T]) -> Iterator[list[T]]:
+    """Few enough for one statement on any database."""
+    listed = list(items)
+    return (listed[start : start + 400] for start in range(0, len(listed), 400))

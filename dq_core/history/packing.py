@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
+from dq_core.errors import RuleError
 from dq_core.judging.timeline import PointValue
 from dq_core.metrics.measures import Value
 
@@ -15,7 +16,10 @@ def pack(value: object) -> bytes:
 
 
 def unpack(packed: bytes) -> Any:
-    return json.loads(zlib.decompress(packed))
+    try:
+        return json.loads(zlib.decompress(packed))
+    except (zlib.error, ValueError):
+        raise RuleError("a value in the history store is damaged.", "history_refused") from None
 
 
 def pack_point(value: PointValue) -> bytes | None:

@@ -1,16 +1,17 @@
 """Queries for pages. None of them writes."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
 from dq_core.errors import RuleError
-from dq_core.history import migrating, tables
-from dq_core.history.database import Database
+from dq_core.history import tables
+from dq_core.history.database import Database, chunks
 from dq_core.history.packing import unpack
 from dq_core.history.runs import outcome_key, task_key
 from dq_core.result import CheckResult, OffendingRows, Origin, Result, Status
@@ -39,19 +40,13 @@ class Viewer(Database):
         except _NoStore:
             return None
 
-    def _open(self) -> sa.Connection:
-        if self._file and not self._file.exists():
-            raise _NoStore
-        self._connection = connection = self._engine.connect()
-        try:
-            if not self._within(connection, migrating.is_current, writes=False):
-                if sa.inspect(connection).has_table(tables.runs.name):
-                    raise RuleError("the history store has an older format. The next run will upgrade it.")
-                raise _NoStore
-        except BaseException:
-            self.close()
-            raise
-        return connection
+    def _create_file(self, file: Path) -> None:
+        raise _NoStore
+
+    def _upgrade(self, connection: sa.Connection) -> None:
+        if sa.inspect(connection).has_table(tables.runs.name):
+            raise RuleError("the history store has an older format. The next run will upgrade it.")
+        raise _NoStore
 
 
 @dataclass(frozen=True)
@@ -106,12 +101,6 @@ class Trend:
 
 def _stored_run(row: Sequence[Any]) -> StoredRun:
     return StoredRun(row[0], row[1], row[2], row[3], Origin(*row[4:]))
-
-
-def chunks(items: Iterable[T]) -> Iterator[list[T]]:
-    """Few enough for one statement on any database."""
-    listed = list(items)
-    return (listed[start : start + 400] for start in range(0, len(listed), 400))
 
 
 def written_at(run: str) -> float:

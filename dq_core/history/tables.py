@@ -38,6 +38,8 @@ points = _table(
     _second("base_time", primary_key=True),
     # NULL marks a window that was empty.
     sa.Column("value", _PACKED),
+    # 1 where a check of that table failed: the rows may since have been mended without a rerun.
+    sa.Column("doubtful", sa.Integer, nullable=False),
 )
 
 runs = _table(

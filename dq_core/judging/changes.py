@@ -96,6 +96,8 @@ def _change(rule: Rule, value: Value, chosen: Mapping[Baseline, list[datetime]],
                 "base_times": [at.isoformat() for at in chosen[each.baseline][:31]],
             }
         )
+    if reason and not timeline.times:
+        remarks.append("with no time variable, only earlier runs with the same filter and variables are baselines")
     message = f"found {shown(value, rule.measured_unit)}: {'; '.join(remarks)}"
     return Verdict(status, change, message, reason, {"measured": decimal_text(value), "baselines": baselines})
 

@@ -1,5 +1,6 @@
 """A series' earlier points, and which of them is the baseline that a rule asks for."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -84,6 +85,19 @@ class Timeline:
     def can_measure(self, target: Target) -> bool:
         """A filter that has not moved since then would compare today with today."""
         return self.window(target.at) != self.window(self.base)
+
+    def open_until(self) -> int | None:
+        """When the window ends, if it is a period that is still being filled, such as today or a month."""
+        current = all(each.render(self.base) == self.base.strftime(each.format.pattern) for each in self.times)
+        if not (current or all(min(each.format.units) > Unit.DAY for each in self.times)):
+            return None
+        window = self.window(self.base)
+        # A format without its year comes round again, so the search starts from a second known to differ.
+        ends = (2**power for power in range(25) if self.window(shift(self.base, seconds=2**power)) != window)
+        last = next(ends, 2**25)
+        return self._now + bisect_left(
+            range(last), True, key=lambda n: self.window(shift(self.base, seconds=n)) != window
+        )
 
     def previous_cycle(self) -> datetime | None:
         days = sorted((day for day in self._by_day if day < self.base.date()), reverse=True)

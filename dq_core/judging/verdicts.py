@@ -54,8 +54,10 @@ def status_of(value: Value, thresholds: Thresholds) -> Status:
     return "warn" if thresholds.warn and any(clause.holds(value) for clause in thresholds.warn) else "pass"
 
 
-def on_empty(gauge: Gauge) -> Status:
-    return gauge.check.rule.on_empty or gauge.check.dataset.on_empty
+def on_empty(gauge: Gauge, empty: Aggregate | None = None) -> Status:
+    """A primary dataset that may be empty does not excuse its reference."""
+    datasets = [empty.rows.on_empty] if empty else [dataset.on_empty for dataset in gauge.check.datasets]
+    return gauge.check.rule.on_empty or worst(datasets)
 
 
 def no_data(gauge: Gauge, reading: Reading) -> Verdict:
@@ -67,7 +69,7 @@ def no_data(gauge: Gauge, reading: Reading) -> Verdict:
     else:
         message = "no data: no selected row has a value"
         message += " at or before the base time" * (gauge.check.rule.terms[0].metric == "freshness")
-    return Verdict(on_empty(gauge), None, message, "no_data")
+    return Verdict(on_empty(gauge, reading.empty), None, message, "no_data")
 
 
 def judge(gauge: Gauge, reading: Reading) -> Verdict:
@@ -92,6 +94,10 @@ def _workings(gauge: Gauge, cells: Cells) -> tuple[str, dict[str, Any]]:
         case Minus(left, right) | Relative(left, right) if rule.comparison:
             sides = left.evaluate(cells), right.evaluate(cells)
             first, second = (shown(side, Unit.NUMBER) for side in sides)
+            names = [dataset.name or dataset.tables[0] for dataset in gauge.check.datasets]
+            first, second = (
+                (f"{first} in {names[0]}", f"{second} in {names[1]}") if names[0] != names[1] else (first, second)
+            )
             return f" ({first} against {second})", {"sides": list(map(decimal_text, sides))}
         case Over(part, whole) if rule.unit == Unit.SHARE:
             counted, rows = part.evaluate(cells), whole.evaluate(cells)
@@ -99,7 +105,7 @@ def _workings(gauge: Gauge, cells: Cells) -> tuple[str, dict[str, Any]]:
         case Size(source, _, partition):
             whose = "of the partition: " if partition else ""
             return f" ({whose}{source.dialect.size_meaning})", {}
-    return "", {}
+    return " (the rule's filter selects no rows)" * bool(gauge.selected and not gauge.selected.evaluate(cells)), {}
 
 
 def judge_groups(

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from dq_core.filters.partitions import pinned_partition
+from dq_core.errors import RuleError
+from dq_core.filters.partitions import pinned_partition, prunes
 from dq_core.metrics.freshness import freshness
 from dq_core.metrics.measures import Minus, Over, Quantity, Size
 from dq_core.metrics.relations import orphan
@@ -73,7 +74,10 @@ def _invalid_values(subject: Subject) -> Quantity:
 
 
 def _size(subject: Subject) -> Quantity:
-    return Size(subject.rows.source, subject.table.name, pinned_partition(subject.where, subject.table))
+    table, known = subject.table, (*subject.rows.understood, *subject.when)
+    if any(prunes(part, table) and not pinned_partition([part], table) for part in known):
+        raise RuleError("table_size needs each partition key in the filter set equal to one value.", "unsupported")
+    return Size(subject.rows.source, table.name, pinned_partition(known, table))
 
 
 _VALIDITY = ("valid",), ("missing",)

@@ -30,6 +30,7 @@ class Slice(Node):
     # The parts of `where` that restrict partitions.
     pruning: tuple[Node, ...] = field(default=(), compare=False)
     at: datetime | None = field(default=None, compare=False)
+    on_empty: Literal["fail", "warn", "pass"] = field(default="fail", compare=False)
     # `where`, and what could be understood of its `query:` filters.
     understood: tuple[Node, ...] = field(default=(), compare=False)
 
@@ -95,10 +96,14 @@ class Minus(Quantity):
 class Over(Quantity):
     part: Quantity
     whole: Quantity
+    # Whether something out of nothing is infinite, rather than no value.
+    endless: bool = False
 
     def evaluate(self, cells: Cells) -> Value | None:
         part, whole = self.part.evaluate(cells), self.whole.evaluate(cells)
-        return None if part is None or not whole else Fraction(part) / whole
+        if part is None or whole is None or not (whole or self.endless):
+            return None
+        return in_units_of(part, whole)
 
 
 class Relative(Quantity):

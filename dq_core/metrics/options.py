@@ -16,6 +16,8 @@ UNIX_TICKS = {"unix_seconds": 1, "unix_milliseconds": 1000}
 
 
 def _regex(text: str) -> str:
+    if re.search(r"(?<!\\)\$(\[(yy|mm|dd|hh|add_months)|\{)", text, re.IGNORECASE):
+        raise Mistake("variables are not rendered in a regex. Use `condition`, or a list of values.")
     portable_regex(text)
     return text
 

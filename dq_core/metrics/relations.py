@@ -40,11 +40,17 @@ def comparable(left: t.Column, right: t.Column) -> tuple[Node, Node]:
     if kinds == {Kind.TEXT, Kind.INTEGER}:
         # As numbers, MySQL would match '7x' with 7, and MaxCompute would round long ids.
         return (left, t.AsText(right)) if left.kind == Kind.TEXT else (t.AsText(left), right)
-    if len(kinds) == 1 or Kind.UNKNOWN in kinds or kinds <= NUMBERS or kinds <= TIMES:
+    # A float would round a long id to its neighbour's.
+    exact = NUMBERS - {Kind.FLOAT, Kind.DOUBLE}
+    if len(kinds) == 1 or Kind.UNKNOWN in kinds or kinds <= exact or kinds <= TIMES:
         return left, right
     raise RuleError(
         f"{left.name} holds {left.kind.value}, and cannot be matched with {right.kind.value}.", "wrong_type"
     )
+
+
+def same_sides() -> RuleError:
+    return RuleError("both sides of the comparison are the same rows on the same source. Check their connections.")
 
 
 def differing_keys(primary: Subject, reference: Subject) -> tuple[Cell, t.Select]:
@@ -60,6 +66,8 @@ def differing_keys(primary: Subject, reference: Subject) -> tuple[Cell, t.Select
     # A change of case is a difference in a field, whatever the collation says.
     values = [(t.Exact(a), t.Exact(b)) if _is_text(a) else (a, b) for _, a, b in fields]
     values = [(a, b) for _, a, b in keys] + values
+    if (primary.rows, primary.when) == (reference.rows, reference.when) and all(a == b for a, b in values):
+        raise same_sides()
     slots = [t.Column(f"value_{number}") for number in range(len(values))]
     first, second = (
         t.select(

@@ -1,11 +1,9 @@
 """Which values are missing, and which are invalid."""
 
 import re
-from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
-from dq_core.errors import RuleError
+from dq_core.errors import RuleError, or_error
 from dq_core.filters.binding import as_text
 from dq_core.filters.literals import fit
 from dq_core.metrics.formats import FORMATS
@@ -19,6 +17,7 @@ from dq_core.sql.tables import NUMBERS, TIMES, Kind
 
 # Kinds whose text is the same on every engine.
 _SPELT_ALIKE = frozenset({Kind.TEXT, Kind.INTEGER, Kind.DATE})
+_MYSQL_BOOLEANS = ("tinyint(1)", "bit(1)")
 
 
 def missing(subject: Subject) -> Offence:
@@ -50,8 +49,9 @@ def _demands(subject: Subject, valid: Valid) -> Iterator[Node]:
     for operator, bound in ((">=", valid.min), ("<=", valid.max)):
         if bound is not None:
             column = subject.require(NUMBERS | TIMES, "a number or a date", "valid.min or valid.max")
-            literal = t.Number(bound) if re.fullmatch(f"-?{NUMBER}", bound) else t.Text(bound)
-            yield t.Compare(operator, column, _as_stored(fit(literal, column), subject))
+            edge = subject.reader.text(bound)
+            literal = t.Number(edge) if re.fullmatch(f"-?{NUMBER}", edge) else t.Text(edge)
+            yield t.Compare(operator, column, fit(literal, column))
     for operator, length in ((">=", valid.min_length), ("<=", valid.max_length)):
         if length is not None:
             yield t.Compare(operator, t.Length(_text(subject, "a length")), t.Number(str(length)))
@@ -63,29 +63,14 @@ def _text(subject: Subject, what: str) -> Node:
 
 def _listed(subject: Subject, values: Sequence[str | None]) -> Node:
     column = subject.require(set(Kind) - {Kind.OTHER}, "text, a number, a boolean or a date", "a list of values")
-    texts = [t.Text(value) for value in dict.fromkeys(values) if value is not None]
+    texts = [subject.reader.text(value) for value in dict.fromkeys(values) if value is not None]
     if column.kind in (Kind.TEXT, Kind.UNKNOWN):
-        return t.InList(t.Exact(column), tuple(map(t.Exact, texts))) if texts else t.NEVER
-    options = []
-    for text in texts:
-        # A value that the column cannot hold matches nothing.
-        with suppress(RuleError):
-            options.append(_as_stored(fit(text, column), subject))
-    zero_dates = [t.Compare("=", t.AsText(column), text) for text in _zero_dates(options)]
-    options = [option for option in options if not isinstance(option, t.Text)]
-    return t.any_of([*([t.InList(column, tuple(options))] if options else []), *zero_dates])
-
-
-def _zero_dates(options: Sequence[Node]) -> list[t.Text]:
-    """They are compared as text, since only MySQL can hold one and other engines would refuse the literal."""
-    if not any(isinstance(option, t.Text) for option in options):
-        return []
-    return [t.Text("0000-00-00"), t.Text("0000-00-00 00:00:00")]
-
-
-def _as_stored(literal: Node, subject: Subject) -> Node:
-    """A typed 0.1 is not the 0.1 that a 4-byte float holds."""
-    single = subject.table.column(subject.column.name).type.lower().startswith("float")
-    if not (single and isinstance(literal, t.Number) and abs(float(literal.spelling)) < 1e38):
-        return literal
-    return t.Number(f"{array('f', [float(literal.spelling)])[0]:.17e}")
+        return t.InList(t.Exact(column), tuple(t.Exact(t.Text(text)) for text in texts)) if texts else t.NEVER
+    if subject.table.column(column.name).type in _MYSQL_BOOLEANS:
+        texts = [{"true": "1", "false": "0"}.get(text.lower(), text) for text in texts]
+    # A value that the column cannot hold matches nothing.
+    fitted = [or_error(fit, t.Text(text), column) for text in texts]
+    options = tuple(option for option in fitted if not isinstance(option, RuleError | t.Text))
+    # A zero date stays text, since only MySQL can hold one and other engines would refuse the literal.
+    zero_date = [t.Like(t.AsText(column), t.Text("0000-00-00%"))] * any(isinstance(option, t.Text) for option in fitted)
+    return t.any_of([*([t.InList(column, options)] if options else []), *zero_date])

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from dq_core.errors import Problem, RuleError, or_error
+from dq_core.errors import Problem, or_error
 from dq_core.filters.binding import column_of
 from dq_core.filters.native import FILTER_SLOT
 from dq_core.filters.partitions import Partition, pinned_partition, prunes
@@ -12,8 +12,9 @@ from dq_core.filters.spellings import Filter
 from dq_core.filters.variables import Scope
 from dq_core.metrics.catalog import METRICS
 from dq_core.metrics.measures import Aggregate, Cell, Constant, Minus, Over, Quantity, Relative, Size, Slice
-from dq_core.metrics.relations import differing_keys
+from dq_core.metrics.relations import differing_keys, same_sides
 from dq_core.metrics.subject import Subject
+from dq_core.planning.full_scans import full_scan, refuse_full_scans
 from dq_core.planning.offenders import Offenders, offending_rows
 from dq_core.planning.reader import Memory, Reader
 from dq_core.planning.shortcuts import with_schema_shortcuts
@@ -42,6 +43,8 @@ class Gauge:
     presence: tuple[Aggregate, ...] = ()
     # Whether an empty slice is judged as 0 rather than as no data.
     zero_when_empty: bool = False
+    # For a count under a rule's filter: how many rows that selects, since a 0 among none is worth pointing out.
+    selected: Aggregate | None = None
     groups: Groups | None = None
     offenders: Offenders | None = None
     filter_text: str = ""
@@ -68,6 +71,10 @@ class Gauges:
         scope = Scope(base, {**self.variables, **check.rule.parameters})
         sides = [_Side(check, term, self, scope) for term in check.rule.terms]
         gauge = _rows_compared(*sides) if sides[0].compares_rows else _compared([side.gauge() for side in sides])
+        if check.rule.filters and not any(side.uses_filter for side in sides):
+            message = "custom SQL gets the rule's `filter` only where it writes ${filter}, and this query does not."
+            raise sides[0].reader.located(check.rule.filters[-1], message)
+        refuse_full_scans(gauge.value)
         notes = [note for side in sides for note in side.reader.finish(refuse_edges=self.refuse_edges)]
         gauge = replace(gauge, notes=tuple(notes))
         if check.rule.sampling.query:
@@ -87,6 +94,7 @@ class _Side:
         self.table = self.reader.table_name(self.dataset.tables[0] if term.dataset else check.table)
         self.compares_rows = term.metric == "rows" and not term.query
         self.filter_text = ""
+        self.uses_filter = not term.query
 
     def gauge(self) -> Gauge:
         if self.term.query:
@@ -102,6 +110,7 @@ class _Side:
         return replace(
             gauge,
             zero_when_empty=metric.on_no_rows == "zero",
+            selected=subject.aggregate("COUNT") if subject.when and metric.offence and not by else None,
             groups=Groups(subject.rows, subject.when, by) if by else None,
             # Without a rule filter, no groups means no rows: a second scan would add nothing.
             presence=() if by and not subject.when else gauge.presence,
@@ -121,7 +130,7 @@ class _Side:
             value,
             presence=(Aggregate(subject.rows, "COUNT"),) if subject else (),
             filter_text=self.filter_text,
-            partition=pinned_partition(subject.rows.where, subject.table) if subject else (),
+            partition=pinned_partition(subject.rows.understood, subject.table) if subject else (),
             times=tuple(dict.fromkeys(self.reader.times)),
             schema=schema,
         )
@@ -135,10 +144,12 @@ class _Side:
         key = (*whole, *own, self.dataset, table.name, self.base.timestamp())
         if key not in self._gauges.slices:
             rows = _slice(self.source, table, whole, own, tuned=self._gauges.tuned)
-            self._gauges.slices[key] = replace(rows, full_scan=self.dataset.allow_full_scan, at=self.base)
+            self._gauges.slices[key] = replace(
+                rows, full_scan=self.dataset.allow_full_scan, on_empty=self.dataset.on_empty, at=self.base
+            )
         rows = self._gauges.slices[key]
         if table.partition_keys and reads_rows and not (rows.pruning or rows.full_scan):
-            raise _full_scan(table, self.filter_text)
+            raise full_scan(table, self.filter_text)
         columns = tuple(column_of(table, name) for name in self.term.columns)
         when = tuple(dict.fromkeys(part for each in own for part in each.fixed if part not in rows.where))
         return Subject(self.term.metric, table, rows, when, columns, self.check.rule.options, self.base, self.reader)
@@ -150,6 +161,11 @@ class _Side:
 
     def _custom(self, text: str) -> Gauge:
         query, subject = self._select(text)
+        self.uses_filter = subject is not None
+        names_the_table = self.table in query.parts or self.table.short.lower() in query.words
+        # A query that picks its own day of the checked table is about the slice too, and counts 0 when that is empty.
+        if not subject and names_the_table and self.reader.times and "$" in (self.dataset.filter or ""):
+            subject = self.subject()
         return self.plain(Cell(self.source, query, self.dataset.allow_full_scan), subject)
 
     def _select(self, text: str) -> tuple[t.Native, Subject | None]:
@@ -176,19 +192,12 @@ def _slice(source: Catalog, table: TableFacts, whole: list[Filter], own: list[Fi
     return Slice(source, table.name, parts, pruning=tuple(pruning), understood=(*parts, *implied))
 
 
-def _full_scan(table: TableFacts, filter_text: str) -> RuleError:
-    cause = f"the filter {filter_text} would read every partition of" if filter_text else "there is no filter for"
-    return RuleError(
-        f"{cause} {table.name}, which is partitioned by {', '.join(table.partition_keys)}. Restrict a key, as in "
-        f"{table.partition_keys[0]} = '$[yyyymmdd-1]', or set `allowFullScan: true` on the dataset.",
-        "full_scan",
-    )
-
-
 def _compared(sides: list[Gauge]) -> Gauge:
     if len(sides) == 1:
         return sides[0]
     left, right = sides
+    if left.value == right.value:
+        raise same_sides()
     combine = Minus if left.check.rule.comparison == "diff" else Relative
     # The checked dataset's slice must hold rows even for row_count: nothing against nothing is no agreement.
     presence = [
@@ -201,7 +210,8 @@ def _compared(sides: list[Gauge]) -> Gauge:
     return replace(
         main,
         value=combine(left.value, right.value),
-        presence=tuple(presence),
+        presence=tuple(dict.fromkeys([*(count for count in main.presence if count in presence), *presence])),
+        selected=None,
         zero_when_empty=False,
         offenders=None,
         times=tuple(dict.fromkeys(left.times + right.times)),
@@ -211,6 +221,8 @@ def _compared(sides: list[Gauge]) -> Gauge:
 def _rows_compared(primary: _Side, reference: _Side) -> Gauge:
     mine, theirs = primary.subject(), reference.subject()
     count, listing = differing_keys(mine, theirs)
-    gauge = primary.plain(count if primary.check.rule.comparison == "diff" else Over(count, theirs.count()), mine)
+    gauge = primary.plain(
+        count if primary.check.rule.comparison == "diff" else Over(count, theirs.count(), endless=True), mine
+    )
     offenders = Offenders(replace(listing, limit=primary.check.rule.sampling.limit), count.full_scan)
     return replace(gauge, offenders=offenders, times=tuple(dict.fromkeys([*gauge.times, *reference.reader.times])))

@@ -34,13 +34,20 @@ class Reader:
         self._notes: list[tuple[str, str]] = []
         self._last_timed_text = ""
 
+    def text(self, text: str) -> str:
+        """A plain value, with its variables rendered."""
+        try:
+            rendered, times = self.scope.fill(text) if "$" in text else (text, ())
+        except Mistake as mistake:
+            raise self.located(text, str(mistake)) from None
+        self._saw(text, times)
+        return rendered
+
     def table_name(self, text: str) -> TableName:
         try:
-            name, times = self.scope.fill(text)
-            self._saw(text, times)
-            return TableName.parse(name)
+            return TableName.parse(self.text(text))
         except Mistake as mistake:
-            raise self._located(text, str(mistake)) from None
+            raise self.located(text, str(mistake)) from None
 
     def table(self, name: str) -> TableFacts:
         return self.source.describe(self.table_name(name))
@@ -55,7 +62,7 @@ class Reader:
             try:
                 self.memory.rendered[key] = read_filter(text, self.scope, lexicon)
             except Mistake as mistake:
-                raise self._located(text, f'in the filter "{excerpt(text)}": {mistake}') from None
+                raise self.located(text, f'in the filter "{excerpt(text)}": {mistake}') from None
         rendered = self.memory.rendered[key]
         self._saw(text, rendered.times)
         bound_key = (key, self.source, table.name)
@@ -70,7 +77,7 @@ class Reader:
         try:
             tokens = native.render_select(text, self.source.dialect.lexicon, self.scope, table)
         except Mistake as mistake:
-            raise self._located(text, f'in the query "{excerpt(text)}": {mistake}') from None
+            raise self.located(text, f'in the query "{excerpt(text)}": {mistake}') from None
         self._saw(text, [time for token in tokens for time in token.times])
         return native.to_node(tokens, self.scope, table)
 
@@ -81,7 +88,7 @@ class Reader:
             if refuse_edges:
                 pitfalls.refuse_at_edge(self.times, self.scope.base)
         except Mistake as mistake:
-            raise self._located(self._last_timed_text, str(mistake)) from None
+            raise self.located(self._last_timed_text, str(mistake)) from None
         notes = [*self._notes, *((self._last_timed_text, note) for note in pitfalls.warnings(self.times))]
         return [Problem(self.check.where(text), note) for text, note in notes]
 
@@ -107,7 +114,7 @@ class Reader:
         self.times += times
         self._last_timed_text = text if times else self._last_timed_text
 
-    def _located(self, text: str, message: str) -> SpecError:
+    def located(self, text: str, message: str) -> SpecError:
         return SpecError([Problem(self.check.where(text), message)])
 
 

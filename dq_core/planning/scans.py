@@ -106,7 +106,7 @@ def grouped_measures(gauge: Gauge) -> tuple[Aggregate, ...]:
 
 def measures_of(gauge: Gauge) -> list[Measure]:
     """Those that give one number each. A grouped value's are measured for each group instead."""
-    return [*gauge.presence, *(() if gauge.groups else gauge.value.measures())]
+    return [*gauge.presence, *(() if gauge.groups else gauge.value.measures()), *filter(None, [gauge.selected])]
 
 
 def scans_for(gauges: Sequence[Gauge]) -> list[Scan | Cell]:

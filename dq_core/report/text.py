@@ -43,7 +43,13 @@ def table_lines(result: Result, *, with_rows: bool = False) -> Iterator[str]:
         for check in checks:
             own = check.filter.removeprefix(f"({shared}) ") if check.filter not in ("", shared) else ""
             lenient = "(severity Normal)" if not check.blocking and check.status != "pass" else ""
+            # Beside a threshold in the name, a clause alone would read as the cause.
             demand = check.assertion.removeprefix(f"{check.name}, ")
+            demand = (
+                f"and {demand}"
+                if demand != check.assertion and re.search("[<>=] ?[-.\\d]|between", check.name)
+                else demand
+            )
             named = f"({demand})" if check.status != "pass" and demand != check.name else ""
             cells = (_padded(one_line(check.name), width), check.message, named, lenient, own[:200])
             yield f"  {check.status.upper():<5}  " + one_line("   ".join(filter(None, cells)))

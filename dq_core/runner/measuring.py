@@ -104,6 +104,10 @@ class _Answers:
         elif isinstance(work, Scan) and work.groups:
             self._grouped[work.groups].append((work, answer, sql))
             self._steps += self._by_gauge(work) if divisible and not step.cleared else []
+        elif isinstance(work, Scan) and divisible and not step.cleared and (refused := _refused_for_free(work)):
+            self._cells |= refused
+            sound = tuple(measure for measure in work.measures if measure not in refused)
+            self._steps += [_Step(Scan(sound), cleared=True)] if sound else []
         elif isinstance(work, Scan) and divisible and len(work.measures) > 1:
             probe = None if step.cleared else work.probe()
             self._steps += (
@@ -146,6 +150,25 @@ class _Answers:
         """A gauge's measures must stay together, to be matched group by group."""
         parts = dict.fromkeys(grouped_measures(gauge) for gauge in self.gauges if gauge.groups == scan.groups)
         return [_Step(Scan(part, scan.groups), cleared=True) for part in parts if len(part) < len(scan.measures)]
+
+
+def _refused_for_free(scan: Scan) -> dict[Measure, RuleError]:
+    """The measures that do not compile, found by estimates: each half that ran instead would be billed."""
+
+    def refusal(part: Scan) -> RuleError | None:
+        estimate = or_error(lambda: session_of(part.source).estimate([statement_for(part)])[0])
+        return estimate if isinstance(estimate, RuleError) and estimate.reason in _PARTIAL_FAULTS else None
+
+    def refused(part: Scan) -> dict[Measure, RuleError]:
+        error = refusal(part)
+        if not error or len(part.measures) == 1:
+            return dict.fromkeys(part.measures, error) if error else {}
+        return {measure: fault for half in part.halves() for measure, fault in refused(half).items()}
+
+    if not scan.source.dialect.bills_by_job or len(scan.measures) == 1:
+        return {}
+    # An external table cannot be estimated at all, and a fault in the shared filter needs no search.
+    return {} if refusal(Scan((Aggregate(scan.measures[0].rows, "COUNT"),))) else refused(scan)
 
 
 def _request(work: Work, statement: Statement) -> Request[Any]:

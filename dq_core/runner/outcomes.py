@@ -86,7 +86,7 @@ class Outcome:
         if not self.gauge or sum(map(len, self.sql)) <= _LONGEST_SHARED_SQL:
             return self.sql
         own = (or_error(statement_for, work) for work in scans_for([self.gauge]))
-        return [statement.sql for statement in own if isinstance(statement, Statement)]
+        return [f"-- This rule's part of a longer statement\n{each.sql}" for each in own if isinstance(each, Statement)]
 
 
 def collect_rows(outcomes: Sequence[Outcome], rounds: Rounds) -> None:

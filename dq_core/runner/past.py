@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, time, timedelta
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from dq_core import limits
+from dq_core.engines.jobs import Ledger
 from dq_core.errors import RuleError, SpecError
 from dq_core.history import points as stored
-from dq_core.history.points import Point
+from dq_core.history.points import FOR_EVER, Point
 from dq_core.history.series import Series
 from dq_core.judging import anomaly
 from dq_core.judging.changes import judge_over_time
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from dq_core.history.database import Database
 
 _ANOMALY_WINDOWS = Baseline("avg", 56)
+# Further into a window, one day weighs too little to be paid for again on every run.
+_DOUBTED_WINDOWS = 7
 _SLACK = timedelta(hours=1)
 
 
@@ -37,44 +41,57 @@ class Past:
         # Schema rules at a base time that later runs have passed.
         self._superseded: set[Gauge] = set()
         self._earlier: dict[tuple[str, int], Gauge] = {}
-        self._last_base = max((gauge.base.timestamp() for gauge in series), default=0)
-        self.to_write: list[Point] = []
+        self._doubtful: dict[str, Points] = defaultdict(dict)
+        self._seconds = sorted({int(gauge.base.timestamp()) for gauge in series})
+        self._window_ends: dict[object, int | None] = {}
+        self._measured: list[Point] = []
+        self._own: dict[Gauge, Point] = {}
 
-    def earlier_gauges(self, build: Callable[[Check, datetime], Gauge], most_windows: int) -> list[Gauge]:
+    def earlier_gauges(
+        self, build: Callable[[Check, datetime], Gauge], most_windows: int, ledger: Ledger
+    ) -> list[Gauge]:
         """Reads the store, and gives gauges for the baselines that it lacks and the source can still tell."""
         gauges = [gauge for gauge in self._series if gauge.check.rule.over_time]
         self._load(gauges)
-        # This run's own base times will be known by the time that a later one is judged.
-        coming: dict[str, Points] = defaultdict(dict)
-        for gauge in gauges:
-            coming[self._series[gauge].id][int(gauge.base.timestamp())] = 0
-        wanted = [
-            (rank, gauge, target)
-            for gauge in gauges
-            if gauge not in self._errors
-            for rank, target in _missing(gauge, self._timeline(gauge, coming[self._series[gauge].id]))
-        ]
-        windows: set[int] = set()
-        for _, gauge, target in sorted(wanted, key=lambda each: each[0]):
-            second = int(target.at.timestamp())
-            key = self._series[gauge].id, second
-            if second not in windows and len(windows) >= most_windows:
-                if not self._store:
-                    self._errors[gauge] = _needs_store()
-            elif key not in self._earlier:
-                windows.add(second)
-                self._measure_later(key, gauge, partial(build, gauge.check, target.at))
+        gauges = [gauge for gauge in gauges if gauge not in self._errors]
+        if ledger.baselines is None:
+            ledger.baselines = self._choose(gauges, most_windows)
+        for key, gauge in {self._series[gauge].id: gauge for gauge in gauges}.items():
+            for second in ledger.baselines.get(key, ()):
+                try:
+                    self._earlier[key, second] = build(gauge.check, datetime.fromtimestamp(second, gauge.base.tzinfo))
+                except SpecError:
+                    # At that base time, the filter is at an edge.
+                    continue
+                except RuleError as error:
+                    self._no_baseline(key, datetime.fromtimestamp(second, gauge.base.tzinfo), error)
         return list(self._earlier.values())
 
-    def _measure_later(self, key: tuple[str, int], gauge: Gauge, build: Callable[[], Gauge]) -> None:
-        try:
-            self._earlier[key] = build()
-        except SpecError:
-            # At that base time, the filter is at an edge.
-            pass
-        except RuleError as error:
-            if error.reason in RuleError.RETRYABLE:
-                self._errors[gauge] = error
+    def _choose(self, gauges: Sequence[Gauge], most_windows: int) -> dict[str, list[int]]:
+        # This run's own base times will be known by the time that a later one is judged.
+        coming = dict.fromkeys(self._seconds, 0)
+        wanted = [
+            (rank, gauge, int(target.at.timestamp()))
+            for gauge in gauges
+            for rank, target in _missing(
+                gauge, self._timeline(gauge, {**coming}), self._doubtful[self._series[gauge].id].keys() - coming.keys()
+            )
+        ]
+        windows: set[int] = set()
+        chosen: dict[str, dict[int, None]] = defaultdict(dict)
+        for _, gauge, second in sorted(wanted, key=lambda each: each[0]):
+            if second in windows or len(windows) < most_windows:
+                windows.add(second)
+                chosen[self._series[gauge].id][second] = None
+            elif not self._store:
+                self._errors[gauge] = _needs_store()
+        return {key: list(seconds) for key, seconds in chosen.items()}
+
+    def _no_baseline(self, key: str, at: datetime, error: RuleError) -> None:
+        """That day's table may be gone, or older than a column. No other fault may pass for a purged window."""
+        if error.reason not in ("no_table", "no_column"):
+            failure = RuleError(f"measuring the baseline at {at:%Y-%m-%d %H:%M}: {error}", error.reason)
+            self._errors |= {gauge: failure for gauge, series in self._series.items() if series.id == key}
 
     def learn_baselines(self, read: Callable[[Gauge], Reading]) -> None:
         series = {each.id: each for each in self._series.values()}
@@ -82,27 +99,40 @@ class Past:
             try:
                 value = _point_value(gauge, read(gauge))
             except RuleError as error:
-                # A table of that day that is gone is a purged window. Any other fault must not pass for one.
-                if error.reason != "no_table":
-                    failure = RuleError(f"measuring the baseline at {gauge.base:%Y-%m-%d %H:%M}: {error}", error.reason)
-                    self._errors |= {
-                        g: failure for g, s in self._series.items() if s.id == key and g.check.rule.over_time
-                    }
+                self._no_baseline(key, gauge.base, error)
                 continue
             # Custom SQL that names its own days gives 0 for a purged one, and cannot say which it is.
             value = None if value == 0 and not gauge.presence and gauge.check.rule.terms[0].query else value
-            self._points[key][second] = value
-            self.to_write.append(Point(series[key], second, value, "fill"))
+            before = self._points[key].get(second)
+            if value is not None or before is None:
+                self._points[key][second] = value
+                # Unchanged, a doubtful point may still be mended tomorrow.
+                self._measured.append(
+                    Point(series[key], second, value, "fill", doubtful=value is not None and value == before)
+                )
 
     def remember(self, gauge: Gauge, reading: Reading) -> None:
         """In order of base time. Groups are kept only for a rule that will need them."""
         if gauge.groups and not gauge.check.rule.over_time:
             return
         series, second, value = self._series[gauge], int(gauge.base.timestamp()), _point_value(gauge, reading)
-        # Where the filter does not move, today's table says nothing of the past.
-        if gauge.times or not (self._backfill or second < self._last_base or gauge in self._superseded):
+        if (gauge.times, second) not in self._window_ends:
+            ends = Timeline({}, gauge.base, gauge.times).open_until() if gauge.times else FOR_EVER
+            self._window_ends[gauge.times, second] = ends
+        until = self._window_ends[gauge.times, second]
+        # Where a later base time selects the same rows, today's state of them says nothing of this one.
+        passed = until and any(second < other < until for other in self._seconds)
+        if not (passed or gauge in self._superseded or (self._backfill and until == FOR_EVER)):
             self._points[series.id][second] = value
-            self.to_write.append(Point(series, second, value, "replace" if gauge.times else "if_latest"))
+            self._own[gauge] = Point(series, second, value, "replace", until)
+
+    def points_to_write(self, failed: Sequence[Gauge]) -> list[Point]:
+        broken = {(gauge.source, gauge.table, gauge.base.timestamp()) for gauge in failed}
+        own = [
+            replace(point, doubtful=bool(gauge.times) and (gauge.source, gauge.table, gauge.base.timestamp()) in broken)
+            for gauge, point in self._own.items()
+        ]
+        return [*self._measured, *own]
 
     def judge(self, gauge: Gauge, reading: Reading) -> Verdict:
         if gauge in self._errors:
@@ -143,6 +173,7 @@ class Past:
             last = stored.last_before(connection, key, int(_midnight(base).timestamp()))
             days += [] if last is None else [datetime.fromtimestamp(last, base.tzinfo)]
         self._points[key] |= stored.read_points(connection, key, _spans(days))
+        self._doubtful[key] |= stored.read_points(connection, key, _spans(days), doubtful=True) if gauge.times else {}
 
 
 def _baselines(gauge: Gauge) -> tuple[Baseline, ...]:
@@ -152,14 +183,19 @@ def _baselines(gauge: Gauge) -> tuple[Baseline, ...]:
     )
 
 
-def _missing(gauge: Gauge, timeline: Timeline) -> Iterator[tuple[tuple[bool, int], Target]]:
+def _missing(gauge: Gauge, timeline: Timeline, doubtful: set[int]) -> Iterator[tuple[tuple[bool, int], Target]]:
     """Each with its rank: single days come before windows, and windows known to be empty come last."""
     for baseline in _baselines(gauge):
-        if baseline.kind == "previous cycle" and timeline.previous_cycle():
-            continue
-        for position, target in enumerate(targets(baseline, gauge.base), baseline.kind in ("avg", "var")):
-            if timeline.can_measure(target) and not timeline.match(target):
+        previous = timeline.previous_cycle() if baseline.kind == "previous cycle" else None
+        wanted = [Target(previous)] if previous else targets(baseline, gauge.base)
+        for position, target in enumerate(wanted, baseline.kind in ("avg", "var")):
+            found = timeline.match(target)
+            if not timeline.can_measure(target):
+                continue
+            if not found:
                 yield (timeline.was_empty(target), position), target
+            elif position <= _DOUBTED_WINDOWS and int(found.timestamp()) in doubtful:
+                yield (False, position), Target(found)
 
 
 def _source_can_tell(gauge: Gauge) -> bool:

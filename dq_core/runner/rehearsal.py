@@ -50,8 +50,7 @@ def build_all(spec: Spec, bases: Sequence[datetime], builder: Gauges) -> Built:
 
 
 def unconnected(dialects: Mapping[SourceName, Dialect]) -> dict[SourceName, Catalog]:
-    by_name = {name.name: NoSchema(dialect) for name, dialect in dialects.items()}
-    return {name: by_name[name.name] for name in dialects}
+    return {name: NoSchema(dialect) for name, dialect in dialects.items()}
 
 
 def rehearse(
@@ -60,9 +59,11 @@ def rehearse(
     dialects: Mapping[SourceName, Dialect],
     variables: Mapping[str, str],
     memory: Memory,
+    *,
+    refuse_edges: bool = True,
 ) -> Built:
     """Renders every filter before any connection is made."""
-    return build_all(spec, bases, Gauges(unconnected(dialects).__getitem__, variables, tuned=False, memory=memory))
+    return build_all(spec, bases, Gauges(unconnected(dialects).__getitem__, variables, False, refuse_edges, memory))
 
 
 def planned(gauges: Sequence[Gauge]) -> list[Planned]:

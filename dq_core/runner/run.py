@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from dq_core.engines.base import DEFAULT_QUERY_TIMEOUT, Session, Settings, Source
 from dq_core.engines.jobs import Ledger, Waiting
 from dq_core.engines.sources import Address
-from dq_core.errors import RuleError, or_error
+from dq_core.errors import RuleError, SpecError, or_error
 from dq_core.history.database import Database
 from dq_core.history.points import write_points
 from dq_core.history.runs import write_run
@@ -27,7 +27,7 @@ from dq_core.runner.outcomes import Outcome, collect_rows
 from dq_core.runner.past import Past
 from dq_core.runner.rehearsal import rehearse
 from dq_core.runner.rounds import Rounds, session_of
-from dq_core.spec.model import SourceName, Spec
+from dq_core.spec.model import Check, SourceName, Spec
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -65,7 +65,10 @@ class Run:
         self._bases = sorted(bases, key=datetime.timestamp)
         memory = Memory()
         dialects = {name: source.dialect for name, source in sources.items()}
-        rehearsed = rehearse(spec, self._bases[: 1 if options.backfill else None], dialects, options.variables, memory)
+        # Among several base times, one at an edge errors by itself.
+        self._alone = len(bases) == 1 and not options.backfill
+        first = self._bases[: 1 if options.backfill else None]
+        rehearsed = rehearse(spec, first, dialects, options.variables, memory, refuse_edges=self._alone)
         self._notes = [*options.notes, *map(str, rehearsed.warnings)]
         # Known even for a check that then cannot reach its table.
         self._rendered = {(gauge.check, gauge.base.timestamp()): gauge for gauge in rehearsed.gauges}
@@ -101,7 +104,7 @@ class Run:
         gauges = {outcome.gauge: outcome.series for outcome in outcomes if outcome.gauge}
         self._advise(list(gauges))
         past = Past(self._store, gauges, backfill=self._options.backfill)
-        earlier = past.earlier_gauges(self._gauges.build, self._options.baseline_windows)
+        earlier = past.earlier_gauges(self._gauges.build, self._options.baseline_windows, self._options.ledger)
         measured = Measurements([*gauges, *earlier], self._rounds, tuned=self._options.tuned)
         past.learn_baselines(measured.reading)
         explain_empty = cache(lambda session, table, partition: session.explain_empty(table, partition))
@@ -139,18 +142,28 @@ class Run:
         }
         for base in self._bases:
             for check in self._spec.checks:
-                gauge = or_error(self._gauges.build, check, base)
+                gauge = or_error(self._build, check, base)
                 built = gauge if isinstance(gauge, Gauge) else None
                 verdict = _NOT_JUDGED if isinstance(gauge, Gauge) else Verdict.of_error(gauge)
                 shown = built or self._rendered.get((check, base.timestamp()))
                 table, text = (str(shown.table), shown.filter_text) if shown else (check.table, "")
                 yield Outcome(check, base, series[check], table, text, built, verdict)
 
+    def _build(self, check: Check, base: datetime) -> Gauge:
+        try:
+            return self._gauges.build(check, base)
+        except SpecError as error:
+            if self._alone:
+                raise
+            raise RuleError(error.problems[0].message) from None
+
     def _kept(self, outcomes: list[Outcome], past: Past) -> list[Result]:
         results = self._results(outcomes)
 
         def write(connection: "Connection") -> None:
-            write_points(connection, past.to_write)
+            write_points(
+                connection, past.points_to_write([o.gauge for o in outcomes if o.gauge and o.verdict.status == "fail"])
+            )
             for result in results:
                 write_run(connection, result, self._options.origin, [check.table for check in self._spec.checks])
 

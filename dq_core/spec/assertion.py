@@ -89,7 +89,8 @@ def parse_assertion(text: str) -> Assertion:
     match = re.match(_TERM, rest)
     if not match or rest[match.end() :].lstrip().startswith("("):
         raise Mistake(
-            f'cannot read "{excerpt(rest)}". Expected a metric and a threshold, like "missing_count(id) = 0".'
+            f'cannot read "{excerpt(rest)}". Expected a metric and a threshold, like "missing_count(id) = 0", '
+            "with backticks around a column whose name has signs."
         )
     return Assertion(over_time, (_call(match[1], match[2]),), None, rest[match.end() :].strip())
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,9 @@ def read_spec(root: Place, folder: Path) -> Spec:
     if not checks:
         raise SpecError([Problem(root.location, "the spec has no enabled rule, so it would check nothing.")])
     rules = dict.fromkeys(check.rule for check in checks)
-    return Spec(root.document.name, tuple(checks), tuple(warning for rule in rules for warning in _warnings(rule)))
+    return Spec(
+        root.document.name, tuple(checks), tuple(warning for rule in rules for warning in _warnings(rule)), _zone(root)
+    )
 
 
 def check_templates(root: Place, folder: Path) -> None:
@@ -59,6 +62,11 @@ def check_templates(root: Place, folder: Path) -> None:
             if "${" not in str(place.value["assertion"]):
                 list(read_rules(place, Context((), Templates(folder), needs_threshold=False), template_body(place)))
     problems.raise_any()
+
+
+def _zone(root: Place) -> str | None:
+    schedules = (scan.value.get("schedule") for scan in root.items())
+    return next((each.get("timezone") for each in schedules if isinstance(each, dict)), None)
 
 
 def _scan(place: Place, folder: Path) -> list[Check]:
@@ -74,6 +82,11 @@ def _scan(place: Place, folder: Path) -> list[Check]:
         with problems.at(entry.location):
             datasets.append(_dataset(entry, keys, datasets))
     broken_datasets = bool(problems.found)
+    # A computeResource runs the checked source's queries. It cannot stand for a second source as well.
+    main = next((dataset.source for dataset in (*(d for d in datasets if d.primary), *datasets)), None)
+    datasets = [
+        d if d.source == main else replace(d, source=replace(d.source, compute_resource=None)) for d in datasets
+    ]
     context = Context(datasets, Templates(folder, keys.templates or ()))
     rules: list[Rule] = []
     for entry in (place / "rules").items():

@@ -125,6 +125,8 @@ class Spec:
     name: str
     checks: tuple[Check, ...]
     warnings: tuple[Problem, ...] = ()
+    # Of its `schedule`.
+    timezone: str | None = None
 
     @property
     def sources(self) -> list[SourceName]:

@@ -117,8 +117,6 @@ def _metric_rule(text: str, keys: RuleKeys, place: Place, context: Context) -> R
     group_by = tuple(dict.fromkeys(context.group_by + assertion.calls[0].group_by))
     if group_by and (assertion.comparison or terms[0].query or terms[0].metric == "table_size"):
         raise Mistake("comparisons, custom SQL and table_size cannot be grouped.")
-    if keys.filter and all(term.query and "${filter}" not in term.query.lower().replace(" ", "") for term in terms):
-        raise Mistake("custom SQL gets the rule's `filter` only where it writes ${filter}, and this query does not.")
     measured = measured_unit(terms, assertion.comparison)
     unit = _judged_unit(assertion, measured)
     inline = parse_threshold(assertion.threshold, unit) if assertion.threshold else None

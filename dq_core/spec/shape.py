@@ -50,6 +50,9 @@ def unknown_key(key: str, known: list[str]) -> str:
     if sign := first_look_alike(key):
         return foreign_sign(sign)
     hint = suggestion(key, known) or f" The keys here are {', '.join(known)}."
+    outer, _, inner = key.replace(" ", "_").partition("_")
+    if inner and outer in ("valid", "missing") and outer in known:
+        hint = f" Write `{outer}: {{{inner}: ...}}`."
     if key.endswith((")", "'")):
         hint = " Inside { }, a comma ends a value: put the value in quotes."
     return f'unknown key "{excerpt(key)}".{hint}'

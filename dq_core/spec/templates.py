@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dq_core.errors import Mistake, Problem, SpecError, excerpt, suggestion
+from dq_core.filters.variables import variable_names
 from dq_core.spec.document import Place, read_file
 from dq_core.spec.keys import RuleKeys
 from dq_core.spec.system_templates import SYSTEM_TEMPLATES
@@ -94,6 +95,9 @@ class Templates:
 
         template["assertion"] = re.sub(r"\$\{ *(\w+) *\}", parameter, str(template["assertion"]))
         own = {key: value for key, value in rule.items() if key not in ("templateId", "fields")}
+        for name in variable_names(str([template, own])):
+            if len(parameters.get(name, ())) > 1:
+                raise Mistake(f"`templateParameters.{name}` is a list, but in SQL or a value ${{{name}}} is one value.")
         if "filter" in template and "filter" in own:
             raise Mistake(f"the template {keys.template_id} has its own `filter`, which the rule's would replace.")
         return _with_fields(template, fields) | own, tuple(fields) if grouped else ()

@@ -17,6 +17,7 @@ class Kind(Enum):
     INTEGER = "integer"
     DECIMAL = "decimal"
     FLOAT = "float"
+    DOUBLE = "double"
     BOOLEAN = "boolean"
     BIT = "bit"
     DATE = "date"
@@ -28,7 +29,7 @@ class Kind(Enum):
     UNKNOWN = "unknown"
 
 
-NUMBERS = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.BIT})
+NUMBERS = frozenset({Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE, Kind.BIT})
 TIMES = frozenset({Kind.DATE, Kind.DATETIME, Kind.TIMESTAMP})
 
 

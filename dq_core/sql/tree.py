@@ -12,6 +12,7 @@ class Name(Node):
     """A column as typed, with its qualifiers, before it is looked up."""
 
     parts: tuple[str, ...]
+    moves: bool = field(default=False, compare=False)
 
 
 class Column(Node):
@@ -199,6 +200,7 @@ class Source(Node):
     on: Node | None = None
     # The only index to consider.
     index: str | None = None
+    moves: bool = field(default=False, compare=False)
 
 
 class Select(Node):

@@ -4,11 +4,12 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from decimal import ROUND_DOWN, ROUND_UP, Context, Decimal
 
 from dq_core.result import CheckResult
 from dq_core.sql.tables import NUMBERS, ColumnFacts, Kind, TableFacts
-from dq_core.suggest.slices import Guess, names_a_day, typed_name
+from dq_core.suggest.slices import Guess, guesses, names_a_day, typed_name
 
 RuleData = str | dict[str, object]
 # Runs rules on the slice, and gives each one's check under its key.
@@ -27,23 +28,30 @@ class Suggestion:
     why: str
 
 
-def suggestions(table: TableFacts, guess: Guess | None, moves: bool, profile: Profile) -> Iterator[Suggestion]:
+def suggestions(
+    table: TableFacts, guess: Guess | None, moves: bool, base: datetime, profile: Profile
+) -> Iterator[Suggestion]:
     columns = [column for column in table.columns or () if not (guess and column == guess.column)]
     asked: dict[object, RuleData] = {"rows": "row_count > 0"}
     asked |= {(column, name): rule for column in columns for name, rule in _questions(column)}
-    if guess and guess.column.kind in (Kind.DATETIME, Kind.TIMESTAMP):
-        asked["age"] = f"freshness({typed_name(guess.column.name)}) >= 0"
+    clock = next((each.column for each in guesses(table, Kind.DATETIME, Kind.TIMESTAMP)), None) if guess else None
+    if clock:
+        asked["age"] = f"freshness({typed_name(clock.name)}) >= 0"
     found = {key: Decimal(check.value) for key, check in profile(asked).items() if check.value is not None}
     rows = int(found["rows"])
     yield Suggestion("row_count > 0", f"The slice has {rows:,} rows.")
     if moves:
-        bands = {"warn": "when not between -30% and 30%", "fail": "when < -60%"}
+        # A small count varies more by chance.
+        swing = min(80, 5 * math.ceil(max(25, 450 / math.sqrt(rows)) / 5))
+        bands = {"warn": f"when not between -{swing}% and {swing}%", "fail": f"when < -{swing + 10}%"}
         yield Suggestion({"assertion": "change 7 days ago percent for row_count", **bands}, "Against the same weekday.")
-    if guess and "age" in found and rows >= _ENOUGH_ROWS:
+    if clock and "age" in found and rows >= _ENOUGH_ROWS:
         # Room for many of the usual gaps between rows.
-        hours = math.ceil(float(found["age"]) / 3600 + max(2.0, 24 * 10 / rows))
-        rule = f"freshness({typed_name(guess.column.name)}) < {hours}h"
-        yield Suggestion(rule, "Catches a load that stops early. It holds for runs at this time of day.")
+        late = base - timedelta(seconds=float(found["age"]), hours=max(2, 24 * 10 / rows))
+        if late.date() == base.date() - timedelta(days=1):
+            text = f"{typed_name(clock.name)} >= '$[yyyy-mm-dd-1] {late:%H}:00:00'"
+            rule = {"name": "The day's last hours arrived", "assertion": "row_count > 0", "filter": text}
+            yield Suggestion({**rule}, "Catches a load that stops early.")
     few = [
         c for c in columns if c.kind == Kind.TEXT and 0 < found.get((c, "distinct"), 0) <= min(_MOST_VALUES, rows / 10)
     ]
@@ -86,7 +94,12 @@ def _uniqueness(
     column: ColumnFacts, found: Mapping[str, Decimal], rows: int, table: TableFacts
 ) -> Iterator[Suggestion]:
     enforced = any(index.unique and index.columns == (column.name,) for index in table.indexes or ())
-    if rows > 1 and found.get("distinct") == rows and _KEY_NAME.search(column.name) and not enforced:
+    if (
+        rows > 1
+        and found.get("distinct") == rows
+        and _KEY_NAME.search(column.name)
+        and not (enforced or found.keys() & _FORMATS)
+    ):
         yield Suggestion(
             f"duplicate_count({typed_name(column.name)}) = 0", "Different in every row. Catches a load that ran twice."
         )

@@ -28,13 +28,14 @@ def names_a_day(column: ColumnFacts) -> bool:
     return bool(_DAY_NAME.search(column.name))
 
 
-def guesses(table: TableFacts) -> list[Guess]:
-    """The likeliest first."""
+def guesses(table: TableFacts, *kinds: Kind) -> list[Guess]:
+    """The likeliest first. Given kinds, only columns of those, whether or not they are partition keys."""
     indexed = {index.columns[0] for index in table.indexes or ()}
-    if table.partition_keys:
+    if table.partition_keys and not kinds:
         columns = [table.column(key) for key in table.partition_keys]
     else:
         columns = [column for column in table.columns or () if _may_date_a_row(column, column.name in indexed)]
+        columns = [column for column in columns if not kinds or column.kind in kinds]
         columns.sort(key=lambda c: (c.name not in indexed, not names_a_day(c), not _ARRIVAL_NAME.search(c.name)))
 
     def why(column: ColumnFacts) -> str:

@@ -38,7 +38,7 @@ def starter_spec(table: TableFacts, dataset: Mapping[str, object], base: datetim
     def profile(rules: Mapping[object, RuleData]) -> dict[object, CheckResult]:
         return dict(zip(rules, checks(text, list(rules.values())), strict=True))
 
-    found = list(suggestions(table, guess, "$" in str(text), profile))
+    found = list(suggestions(table, guess, "$" in str(text), base, profile))
     tried_out = checks(text, [each.rule for each in found])
     sound = [
         each
@@ -58,6 +58,7 @@ def _lines(
 ) -> Iterator[str]:
     yield one_line(f"# Suggested from {table.name} at the base time {base_time_text(base)}.")
     yield "# Each rule held then. Read them: one slice cannot tell what is a law and what is chance."
+    yield "# To see the rows behind a failure, give its rule `collectFailedRows: true`."
     yield "datasets:"
     yield _yaml([{key: value for key, value in dataset.items() if key != "filter"}], 2)
     if guess:

@@ -2,6 +2,7 @@
 
 import calendar
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -47,6 +48,13 @@ def parse_base_time(value: datetime | str | int, zone: tzinfo) -> datetime:
         moment = moment.replace(tzinfo=zone)
     # Through a timestamp, as subclasses such as pendulum's change what arithmetic means.
     return datetime.fromtimestamp(moment.replace(microsecond=0).timestamp(), zone)
+
+
+def own_zone(value: datetime | str | int) -> tzinfo | None:
+    """The zone or offset that a time is given with."""
+    with suppress(ValueError):
+        return (value if isinstance(value, datetime) else datetime.fromisoformat(str(value).strip())).tzinfo
+    return None
 
 
 def _read(text: str) -> datetime:

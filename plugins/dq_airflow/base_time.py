@@ -39,8 +39,10 @@ def base_times(context: Context, trigger_time: datetime | str | int | None, zone
     # A template such as {{ params.day }} gives "None" for a field left empty.
     if trigger_time is not None and str(trigger_time).strip() not in ("", "None"):
         return only(trigger_time, "the operator's trigger_time")
-    if (given := (run.conf or {}).get(TRIGGER_TIME)) not in (None, ""):
-        return only(given, f"{TRIGGER_TIME} in the run's conf")
+    # Also as trigger_time: to ignore that would check another day without a word.
+    for key, given in (run.conf or {}).items():
+        if key.lower().replace("_", "") == TRIGGER_TIME.lower() and given not in (None, ""):
+            return only(given, f"{key} in the run's conf")
     if run.logical_date:
         has_interval = any("DataInterval" in type(table).__name__ for table in _timetables(context["dag"]))
         remark = ", which on this timetable is the start of the data interval" if has_interval else ""

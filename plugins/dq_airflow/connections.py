@@ -1,6 +1,7 @@
 """Airflow connections as sources and as the history store."""
 
 import json
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,8 +16,10 @@ from airflow.sdk.log import mask_secret
 from dq_core.engines.base import Source
 from dq_core.engines.sources import Address, source_at
 from dq_core.errors import UsageError
-from dq_core.runner.arguments import compute_notes, mapped
+from dq_core.runner.source_names import compute_notes, mapped
 from dq_core.spec.model import SourceName, Spec
+
+log = logging.getLogger(__name__)
 
 CONFIG_SECTION = "dq_core"
 
@@ -50,9 +53,9 @@ class Connections:
         self._mapping = {str(name): target for name, target in (mapping or {}).items()}
         self._conn_id = conn_id
         self._fetched: dict[str, Any] = {}
-        rest = {name.name for name in spec.sources if not mapped(name, self._mapping)}
+        rest = {name.candidates[0] for name in spec.sources if not mapped(name, self._mapping)}
         if conn_id and len(rest) > 1:
-            names = ", ".join(sorted(name or "none" for name in rest))
+            names = ", ".join(sorted(rest))
             raise UsageError(f"conn_id would stand for several dataSources ({names}). Map each in `connections`.")
         self.sources: dict[SourceName, Source] = {}
         # By each source's identity.
@@ -61,6 +64,7 @@ class Connections:
             chosen = self._choose(name)
             with _about(chosen):
                 source = source_at(address_of(self._fetched.get(chosen) or BaseHook.get_connection(chosen)))
+            log.info("Connection %s is %s", chosen, source.identity)
             for secret in filter(None, source.secrets):
                 mask_secret(secret)
             self.sources[name], self.conn_ids[source.identity] = source, chosen
@@ -74,7 +78,8 @@ class Connections:
             return chosen
         if not name.name:
             raise UsageError("a dataset has no `dataSource`, so the operator needs conn_id.")
-        for candidate in name.candidates:
+        # Twice each, since Airflow reports a secrets backend's passing fault as a connection that does not exist.
+        for candidate in (each for each in name.candidates for _ in range(2)):
             try:
                 self._fetched[candidate] = self._fetched.get(candidate) or BaseHook.get_connection(candidate)
                 return candidate

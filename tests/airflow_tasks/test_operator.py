@@ -78,7 +78,7 @@ def test_the_order_of_base_times(operator):
     events.append(SimpleNamespace(source_dag_id=None, source_run_id=None, source_dag_run=None))
     given = {
         "trigger_time": day(1),
-        "conf": {"triggerTime": "20260302"},
+        "conf": {"triggerTime": None, "trigger_time": "20260302"},
         "logical_date": day(3),
         "partition_date": day(4),
         "events": events,
@@ -124,6 +124,15 @@ def test_the_zone_is_the_operators_else_the_timetables_else_the_dags():
         (
             {"spec": [spec_of(["row_count > 0"], dataSource={"name": name}) for name in "ab"], "conn_id": "db"},
             "several dataSources",
+        ),
+        (
+            {
+                "spec": [
+                    spec_of(["row_count > 0"], dataSource={"name": "a", "envType": env}) for env in ("Dev", "Prod")
+                ],
+                "conn_id": "db",
+            },
+            "a_dev, a_prod",
         ),
         ({"spec": "absent.yaml"}, "cannot read the file"),
         ({"conn_id": "broken"}, "not a JSON object"),

@@ -58,6 +58,12 @@ time variables in filters:
     - [{assertion: row_count > 0, filter: "created >= TIMESTAMP '$[yyyy-mm-dd hh24:mi:ss-1/24]'"}, pass, "2"]
     - [{assertion: row_count > 0, filter: "stamp >= '$[yyyy-mm-dd-1]' AND stamp < '$[yyyy-mm-dd]'"}, pass, "3"]
     - [{assertion: row_count > 0, filter: "dt LIKE '${yyyymm}%'"}, pass, "9"]
+    - [{assertion: row_count > 0, filter: "dt >= $[yyyymmdd] - 7"}, error, bad_rule]
+    - [{assertion: row_count > 0, filter: "hh BETWEEN 09 AND $[hh24+8/24] AND dt >= 20260305"}, pass, "3"]
+    - [{assertion: violation_count = 0, condition: paid - created >= 0}, error, bad_rule]
+    - [{assertion: missing_count(dt) = 0, missing: {values: ["$[yyyymmdd]"]}}, fail, "2"]
+    - [{assertion: missing_count(flag) = 0, missing: {values: [false]}}, fail, "2"]
+    - [{assertion: invalid_count(created) = 0, valid: {max: "$[yyyy-mm-dd hh24:mi:ss]"}}, fail, "1"]
     - [{assertion: missing_count(id) = 0, filter: "dt = '$[yyyymmdd-9]'"}, fail, no_data]
     - [{assertion: missing_count(id) = 0, filter: "dt = '$[yyyymmdd]' AND state = 'gone'"}, pass, "0"]
     - [{assertion: missing_count(id) = 0, filter: "query: dt = '$[yyyymmdd]' AND state = 'gone'"}, pass, "0"]
@@ -74,6 +80,8 @@ no data:
     - [{assertion: max(id) < 9, onEmpty: pass}, pass, no_data]
     - ["row_count(group_by=state) >= 0", fail, no_data]
     - [{assertion: n = 0, n: {query: "SELECT COUNT(*) FROM ${table} WHERE ${filter}"}}, fail, no_data]
+    - [{assertion: n = 0, n: {query: "SELECT COUNT(*) FROM dq_orders WHERE dt = '$[yyyymmdd-9]'"}}, fail, no_data]
+    - [{assertion: n = 6, n: {query: "SELECT COUNT(*) FROM dq_staff"}}, pass, "6"]
 
 values that do not exist:
   cases:
@@ -98,6 +106,8 @@ predicates:
     - [{assertion: row_count > 0, filter: "pay = '40' OR pay LIKE '9%'"}, pass, "2"]
     - [{assertion: row_count > 0, filter: "CASE team WHEN 'web' THEN pay ELSE 0 END > 50"}, pass, "1"]
     - [{assertion: row_count > 0, filter: "COALESCE(pay, 0) < 20 AND UPPER(team) = \"LAW\""}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "name >= 9"}, error, bad_rule]
+    - [{assertion: row_count > 0, filter: "name >= '9'"}, pass, "6"]
     - [missing_count(order) = 1, pass, "1"]
     - [missing_count(金额) = 2, pass, "2"]
 
@@ -179,6 +189,7 @@ row conditions and references:
     - [{assertion: orphan_count(customer) = 0, references: {table: dq_customers, fields: code}}, fail, "2"]
     - [{assertion: "orphan_count(id, amount) = 0", references: {table: dq_copy, fields: [order_id, amount], filter: "dt = '$[yyyymmdd-1]'"}}, fail, "2"]
     - [{assertion: orphan_count(customer) = 0, references: {table: dq_orders, fields: id, filter: "dt = '$[yyyymmdd-2]'"}}, fail, "2"]
+    - [{assertion: orphan_count(ratio) = 0, references: {table: dq_customers, fields: id}}, error, wrong_type]
     - [{assertion: invalid_distinct_count(code) = 0, valid: {values: [y]}}, fail, "1"]
 
 freshness:
@@ -212,6 +223,7 @@ other kinds of column:
     - [{assertion: row_count > 0, filter: "day BETWEEN '2026-03-04 01:00:00' AND '2026-03-07'"}, pass, "2"]
     - [{assertion: row_count > 0, filter: "day = '2026-02-30'"}, error, bad_rule]
     - [{assertion: row_count > 0, filter: "day_number >= '2026-03-05'"}, error, bad_rule]
+    - [{assertion: row_count > 0, filter: small = 0.1}, pass, "1"]
     - [sum(day_text) > 0, error, wrong_type]
     - [max(day) > 0, error, wrong_type]
     - [sum(nothing) = 0, fail, no_data]
@@ -280,6 +292,17 @@ comparisons:
     - ["diff(row_count, gone.row_count) = 0", fail, "5"]
     - ["diff_percent(row_count, gone.row_count) < 500%", fail, null]
     - ["diff(missing_count(id), missing_count(gone.order_id)) = 0", fail, no_data]
+
+a primary that may be empty does not excuse its reference:
+  datasets:
+    - {name: a, primary: true, tables: dq_orders, filter: "dt = '$[yyyymmdd-1]'", onEmpty: pass}
+    - {name: b, tables: dq_copy, filter: "dt = '$[yyyymmdd-9]'"}
+    - {name: same, tables: dq_orders, filter: "dt = '$[yyyymmdd-1]'"}
+  cases:
+    - ["diff(sum(amount), b.sum(amount)) = 0", fail, no_data]
+    - [{assertion: "diff_percent(rows, b.rows) = 0", diff: {keyFields: amount}}, fail, null]
+    - ["diff(row_count, same.row_count) = 0", error, bad_rule]
+    - [{assertion: "diff(rows, same.rows) = 0", diff: {keyFields: id}}, error, bad_rule]
 
 comparisons of nothing:
   datasets:

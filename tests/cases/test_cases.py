@@ -135,3 +135,8 @@ def test_a_tables_plain_rules_share_one_statement(loaded):
     result = loaded.run(rules, "dq_orders", "dt = '$[yyyymmdd-1]'")
     assert len(result.statements) == 1
     assert {check.sql for check in result.checks} == set(result.statements)
+
+
+def test_a_count_of_nothing_says_so(loaded):
+    check = loaded.check({"assertion": "duplicate_count(pay) = 0", "filter": "team = 'webb'"}, "dq_staff")
+    assert (check.status, check.message) == ("pass", "found 0 (the rule's filter selects no rows)")

@@ -170,7 +170,8 @@ def test_check_uses_the_schema_only_given_a_source(dq, monkeypatch):
     status, _, err = dq("check s.yaml", ["max(vv) > 0"])
     assert (status, err) == (2, 's.yaml:8: t has no column "vv". Did you mean "v"?\n')
     monkeypatch.delenv("DQ_SOURCE_DB")
-    assert dq("check s.yaml") == (0, "s.yaml: 1 check, no mistake found\n", "")
+    assert dq("check s.yaml") == (0, "s.yaml: 1 check, no mistake found; columns are checked only given a source\n", "")
+    assert dq("check .") == dq("check s.yaml")
 
 
 def test_check_warns_of_the_midnight_edge_and_of_unset_variables(dq, monkeypatch):
@@ -243,3 +244,39 @@ def test_chinese_is_printed_in_an_ascii_locale(dq):
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     printed = subprocess.check_output([sys.executable, "-m", "dq_core", "run", "s.yaml", "--at", AT], env=ascii_only)
     assert "PASS   行数" in printed.decode()
+
+
+def test_the_zone_of_a_specs_schedule_is_the_default_and_an_ignored_offset_is_pointed_out(
+    dq, duck, tmp_path, monkeypatch
+):
+    import tzlocal
+
+    monkeypatch.setenv("TZ", "UTC")
+    tzlocal.reload_localzone()
+    spec, at = spec_of(["row_count > 0"], filter=DAY), "2026-03-06T02:00+08:00"
+    (tmp_path / "zoned.json").write_text(json.dumps(spec | {"schedule": {"cron": "daily", "timezone": ZONE}}))
+    assert "dt = '20260305'" in dq(f"run zoned.json --at {at}")[1]
+    _, out, err = dq(f"run s.yaml --at {at}", ["row_count > 0"])
+    assert ("dt = '20260304'" in out, "this machine's zone" in err) == (True, True)
+    assert duck.run_spec(spec, at=at, timezone=None).checks[0].filter == "dt = '20260305'"
+
+
+def test_in_a_backfill_only_the_base_time_at_an_edge_errors(dq):
+    edge = "dt = '$[yyyymmdd]' AND v >= $[hh24-1/24] - 99"
+    _, out, _ = dq(
+        "backfill s.yaml --from 2026-03-04T23:00 --to 2026-03-05T01:00 --step 1h --format json",
+        ["row_count > 0"],
+        filter=edge,
+    )
+    assert [run["status"] for run in json.loads(out)["runs"]] == ["pass", "error", "pass"]
+
+
+def test_a_compute_resource_does_not_stand_for_the_other_side_of_a_comparison(dq, duck, tmp_path):
+    sides = [{"name": name, "tables": "t", "primary": name == "a", "dataSource": {"name": name}} for name in "ab"]
+    spec = {"datasets": sides, "rules": "diff(row_count, b.row_count) = 0", "computeResource": {"id": 42}}
+    (tmp_path / "c.json").write_text(json.dumps(spec))
+    assert 'no source is named "b"' in dq(f"run c.json NOW --source 42={duck.url}")[2]
+
+
+def test_history_makes_no_store(dq, tmp_path):
+    assert (dq("history --history typo.db")[0], (tmp_path / "typo.db").exists()) == (2, False)

@@ -60,7 +60,7 @@ BREAKS = {
     "invalid_percent(email)": lambda rows: [[*row[:2], "n/a", *row[3:]] for row in rows],
     "invalid_count(state)": lambda rows: [[rows[0][0], "8", *rows[0][2:]], *rows[1:]],
     "avg(amount)": lambda rows: [[*row[:3], row[3] * 100, *row[4:]] for row in rows],
-    "row_count": lambda rows: [],
+    "row_count": lambda rows: [row for row in rows if row[6].hour < 17],
 }
 
 
@@ -87,7 +87,7 @@ def test_an_indexed_time_column_is_preferred_and_what_the_schema_enforces_is_lef
     mariadb.create("t", columns, list(orders(5, 1)), extra="PRIMARY KEY (order_no), KEY (updated_at), KEY (created_at)")
     text = suggest(mariadb).read_text()
     assert "filter: created_at >= '$[yyyy-mm-dd-1]' AND created_at < '$[yyyy-mm-dd]'" in text
-    assert ("freshness(created_at)" in text, "(order_no)" in text, "invalid_count(ds)" in text) == (True, False, False)
+    assert ("last hours arrived" in text, "(order_no)" in text, "invalid_count(ds)" in text) == (True, False, False)
 
 
 def test_a_table_without_dates_is_checked_whole_and_an_empty_slice_is_refused(duck, suggest):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from datetime import datetime
 from urllib.parse import quote
 
 import pytest
@@ -110,7 +111,9 @@ def test_a_missing_partition_is_named_with_the_nearest(mc):
 def test_table_size_is_the_partitions_and_runs_no_job(mc):
     whole, day, hour = (mc.check("table_size > 0", filter=text) for text in (None, DAY, f"{DAY} AND hh = '00'"))
     assert int(whole.value) > int(day.value) > int(hour.value) > 0
-    assert mc.check("table_size >= 0", filter="dt = '20260309'").reason == "no_data"
+    spellings = ("dt = '20260309'", "query: dt = '20260309'", "dt IN ('20260309')", "'20260309' = dt")
+    assert {mc.check("table_size >= 0", filter=text).reason for text in spellings} == {"no_data"}
+    assert mc.check("table_size >= 0", filter="dt > '20260309'").reason == "unsupported"
     assert mc.service.jobs == []
 
 
@@ -214,5 +217,43 @@ def test_mysql_is_reconciled_with_its_copy(mc, mariadb):
     }
     result = mc.run_spec(spec, sources={"db": mc.url, "shop": mariadb.url})
     assert outcomes(result) == [("fail", "-1"), ("pass", "0"), ("error", None)]
-    assert result.checks[0].message == "found -1 (15 against 16)"
+    assert result.checks[0].message == "found -1 (15 in t against 16 in shop)"
     assert "one source" in result.checks[2].message
+
+
+def test_a_wrong_rule_is_found_by_estimates_so_that_the_partition_is_billed_once(mc):
+    rules = [{"assertion": "max(v) >= 0", "filter": f"id >= {n % 9} AND v >= -{n}"} for n in range(40)]
+    result = mc.run([*rules, {"assertion": "max(v) > 0", "filter": "query: nope = 1"}], filter=DAY)
+    assert [check.status for check in result.checks] == ["pass"] * 40 + ["error"]
+    assert [job.status for job in mc.service.jobs] == ["Failed", "Success"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"assertion": "orphan_count(id) = 0", "references": {"table": "t", "filter": "dt IS NOT NULL"}},
+        {"assertion": "row_count > 0", "filter": "id IN (SELECT id FROM t WHERE dt <> '')"},
+    ],
+)
+def test_a_second_table_must_be_pruned_too(mc, rule):
+    assert (mc.check(rule, "dim").reason, mc.service.jobs) == ("full_scan", [])
+    assert mc.check(rule, "dim", dataset={"allowFullScan": True}).status == "pass"
+
+
+def test_the_newer_types_are_turned_on_only_where_needed(mc):
+    mc.create("newer", {"v": "INT"}, [(1,)])
+    for rule, table in [("max(v) > 0", "dim"), ("sum(v) > 0", "dim"), ("max(v) > 0", "newer")]:
+        assert mc.check(rule, table).status == "pass"
+    assert ["odps.sql.type.system.odps2" in job.hints for job in mc.service.jobs] == [False, True, True]
+
+
+def test_keys_keep_their_milliseconds(mc):
+    mc.create("ms", {"id": "int", "at": "datetime"}, [(1, datetime(2026, 3, 5, microsecond=n)) for n in (0, 100_000)])
+    assert mc.check("distinct_count(id, at) = 2", "ms").status == "pass"
+
+
+def test_a_control_character_is_refused_for_its_rule_alone(mc):
+    result = mc.run(
+        ["row_count > 0", {"assertion": "row_count = 0", "filter": "wide = ${v}"}], filter=DAY, variables={"v": "\x01"}
+    )
+    assert [check.reason for check in result.checks] == [None, "unsupported"]

@@ -10,7 +10,7 @@ import pytest
 
 from dq_core import api
 from dq_core.engines.jobs import Ledger, Waiting
-from dq_core.engines.maxcompute import service
+from dq_core.engines.maxcompute import service, session
 from dq_core.runner.arguments import base_time
 from dq_core.runner.run import Run
 from dq_core.spec.loading import load_spec
@@ -55,7 +55,8 @@ def test_a_passing_fault_is_ridden_out_with_one_job(mc, fault, step):
 
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("fault", [429, 503, "cut", "reply lost"])
-def test_a_lasting_fault_is_left_to_a_retry_and_leaves_no_job_running(mc, fault, step):
+def test_a_lasting_fault_is_left_to_a_retry_and_leaves_no_job_running(mc, fault, step, monkeypatch):
+    monkeypatch.setattr(session, "POLL_PATIENCE_SECONDS", 0)
     if step in ("submit", "poll"):
         mc.service.hold()
     inject(mc, fault, step, times=5)
@@ -137,10 +138,10 @@ def test_a_stopped_command_stops_all_its_jobs(mc, tmp_path, sent):
     assert statuses(mc) == ["Cancelled"] * 2
 
 
-def attempt(mc, state, number=1, rules=RULES):
+def attempt(mc, state, number=1, rules=RULES, history=False, **dataset):
     """Runs until it would wait, and leaves its ledger in `state`, as JSON."""
-    spec = load_spec(spec_of(rules))
-    sources, options = api.prepare(spec, {"db": mc.url}, None, False, 60, None)
+    spec = load_spec(spec_of(rules, **dataset))
+    sources, options = api.prepare(spec, {"db": mc.url}, None, history, 60, None)
     ledger = Ledger.from_json(json.loads(state.get("json", "{}")), number)
     ledger.on_change = lambda jobs: state.update(json=json.dumps(jobs))
     try:
@@ -178,3 +179,32 @@ def test_a_retry_replaces_a_job_that_failed(mc):
     mc.service.fail_job_next("ODPS-0010000:System internal error")
     assert attempt(mc, state).may_heal()
     assert (attempt(mc, state, 2).status, statuses(mc)) == ("pass", ["Failed", "Success"])
+
+
+def test_a_running_job_is_not_given_up_for_a_short_outage(mc):
+    inject(mc, 503, "poll", times=17)
+    assert (mc.run(RULES).status, statuses(mc)) == ("pass", ["Success"])
+
+
+def test_a_baseline_stored_meanwhile_does_not_change_a_resumed_runs_job(mc, tmp_path):
+    mc.create("days", {"dt": "text"}, [("20260305",), ("20260306",)])
+    same = {
+        "rules": ["change 1 day ago for row_count = 0"],
+        "table": "days",
+        "filter": "dt = $[yyyymmdd]",
+        "history": tmp_path / "h.db",
+    }
+    state = {}
+    mc.service.hold()
+    assert attempt(mc, state, **same) is None
+    mc.service.release()
+    mc.run(**same | {"rules": ["row_count > 0"]}, at="2026-03-05T02:00")
+    assert (attempt(mc, state, **same).status, len(mc.service.jobs)) == ("pass", 2)
+
+
+def test_a_job_that_a_changed_spec_no_longer_needs_is_stopped(mc):
+    state = {}
+    mc.service.hold()
+    attempt(mc, state)
+    assert attempt(mc, state, 2, ["table_size > 0"]).status == "pass"
+    assert statuses(mc) == ["Cancelled"]

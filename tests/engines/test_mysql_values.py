@@ -168,3 +168,54 @@ def test_a_wrong_grouped_rule_spares_the_others_on_its_groups(mysql):
         ("error", None),
         ("pass", "0"),
     ]
+
+
+def test_groups_with_a_long_common_start_stay_apart(mysql):
+    start = "x" * 3000
+    mysql.create("t", {"id": "int", "k": "TEXT"}, [(1, f"{start}1"), (2, f"{start}2"), (1, f"{start}1")])
+    check = mysql.check("duplicate_count(id, group_by=k) = 0")
+    assert (check.status, check.details["groups"]) == ("fail", 2)
+
+
+def test_a_zero_date_with_fractions_can_be_listed(mysql):
+    mysql.create("t", {"at": "DATETIME(3)"}, [("0000-00-00",), ("2026-03-05",)])
+    rules = [
+        {"assertion": "missing_count(at) = 1", "missing": {"values": v}}
+        for v in ("0000-00-00", "0000-00-00 00:00:00.000")
+    ]
+    assert mysql.run(rules).status == "pass"
+
+
+def test_a_padded_hour_is_not_compared_with_a_bare_digit(mysql):
+    mysql.create("t", {"at": "datetime"}, [("2026-03-05 09:00",), ("2026-03-05 10:00",)])
+    found = mysql.run([counted(f"DATE_FORMAT(at, '%H') {test}") for test in (">= 9", "= 9", ">= 09", "= 10")])
+    assert outcomes(found) == [("error", None), ("error", None), ("pass", "2"), ("pass", "1")]
+
+
+def test_unix_times_are_read_in_the_business_zone_across_daylight_saving(mysql):
+    late = datetime(2026, 3, 7, 23, 30, tzinfo=ZoneInfo("America/New_York"))
+    mysql.create("t", {"s": "int"}, [(int(late.timestamp()),)])
+    filters = [
+        "DATE(FROM_UNIXTIME(s)) = '$[yyyy-mm-dd-1]'",
+        "FROM_UNIXTIME(s, '%Y%m%d%H') = '$[yyyymmdd-1]23'",
+        "s >= UNIX_TIMESTAMP('$[yyyy-mm-dd-1]') AND s < UNIX_TIMESTAMP('$[yyyy-mm-dd]')",
+    ]
+    assert (
+        mysql.run(
+            [{"assertion": "row_count = 1", "filter": f} for f in filters], at="2026-03-08T04:00", timezone=late.tzinfo
+        ).status
+        == "pass"
+    )
+
+
+def test_a_rule_filter_on_a_table_of_the_day_counts_as_the_datasets(mysql):
+    mysql.create("t", {"id": "int"}, [(1,)])
+    mysql.create("ids_20260306", {"id": "int"})
+    rule = {"assertion": "missing_count(id) = 0", "filter": "id IN (SELECT id FROM ids_$[yyyymmdd])"}
+    assert mysql.check(rule).reason == "no_data"
+
+
+def test_no_engine_repeats_a_rows_value_in_an_error(db):
+    db.create("t", {"email": "text", "n": "int"}, [("ana@example.com", 1)])
+    check = db.check(counted("query: email = n"))
+    assert (check.status, "ana@" in check.message) == ("error", False)

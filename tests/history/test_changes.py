@@ -258,3 +258,41 @@ def test_schema_changes_are_named_and_a_rerun_gives_the_same_verdict(run, mariad
     assert [run(rule).message, run(other).status, run(rule, at="20260401").status] == [first.message, "warn", "pass"]
     mariadb.execute("ALTER TABLE t ADD later INT")
     assert run(rule).message == first.message
+
+
+def test_a_failed_day_that_is_mended_without_a_rerun_is_measured_again(run, mariadb):
+    rule = "change 1 day ago percent for row_count between -60% and 60%"
+    mariadb.execute("UPDATE t SET dt = 'lost' WHERE dt = '20260330' AND n > 1")
+    assert run(rule, at="2026-03-30T02:00").status == "fail"
+    assert run(rule).details["baselines"][0]["value"] == "2"
+    mariadb.execute("UPDATE t SET dt = '20260330' WHERE dt = 'lost'")
+    assert run(rule).details["baselines"][0]["value"] == "20"
+    mariadb.execute("DELETE FROM t WHERE dt = '20260330'")
+    assert run(rule).details["baselines"][0]["value"] == "20"
+
+
+def test_rerunning_an_earlier_day_of_a_month_keeps_what_it_saw_then(run, mariadb):
+    rule, month = "change 1 day ago for row_count >= 0", "dt LIKE '$[yyyymm]%'"
+    run(rule, month, at="2026-03-29T02:00")
+    mariadb.execute("DELETE FROM t WHERE dt = '20260324'")
+    for _ in range(2):
+        assert run(rule, month, at="2026-03-30T02:00").value == "-60"
+        run(rule, month, at="2026-03-29T02:00")
+
+
+def test_a_run_at_a_mistyped_future_time_holds_back_no_point(run):
+    rule = "change 1 day ago for row_count = 0"
+    for at in ("2926-03-30T02:00", "2026-03-30T02:00"):
+        run(rule, None, at=at)
+    assert run(rule, None).status == "pass"
+
+
+def test_a_table_of_the_day_that_cannot_be_read_is_an_error_and_one_that_is_gone_is_not(maxcompute, history):
+    for day in ("05", "06"):
+        maxcompute.create(f"log_202603{day}", {"v": "int"}, [(1,)])
+    maxcompute.service.deny("log_20260305")
+    rules = [f"change {days} days ago for row_count = 0" for days in (1, 2)]
+    assert [maxcompute.check(rule, "log_$[yyyymmdd]", history=history).reason for rule in rules] == [
+        "denied",
+        "no_baseline",
+    ]

@@ -207,3 +207,16 @@ def test_sixteen_writers_on_a_new_store_some_killed_lose_no_run_and_leave_no_hal
     for table, each in [(tables.runs, 1), (tables.calendar, 1), (tables.points, CHECKS), (tables.outcomes, CHECKS)]:
         assert sorted(row["base_time"] for row in rows_of(store, table)) == sorted(acknowledged * each)
     assert [row["base_time"] for row in rows_of(store, tables.monitors)] == [acknowledged[-1]]
+
+
+def test_a_store_that_refuses_us_is_not_retried(shop, mariadb):
+    result = shop.run(RULES, history=f"{mariadb.url}_absent")
+    assert ([check.reason for check in result.checks], result.may_heal()) == ([None, "history_refused"], False)
+
+
+def test_a_damaged_point_errors_only_its_rule(shop, tmp_path):
+    url = f"sqlite:///{tmp_path}/h.db"
+    shop.run(RULES, at="20260305", history=url)
+    with opened(url) as database:
+        database.write(lambda connection: connection.execute(tables.points.update().values(value=b"junk")))
+    assert [check.status for check in shop.run(RULES, history=url).checks] == ["pass", "error"]

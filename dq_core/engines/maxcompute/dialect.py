@@ -1,5 +1,6 @@
 """MaxCompute's SQL."""
 
+import re
 from dataclasses import replace
 
 from dq_core.engines.maxcompute.subqueries import allowed
@@ -30,6 +31,8 @@ class MaxComputeDialect(Dialect):
         # PyODPS sends SQL in a CDATA section, unescaped.
         if "]]>" in sql:
             raise RuleError("PyODPS cannot send SQL that holds ]]>. Split the string: ']]' '>'.", "unsupported")
+        if re.search("[\\x00-\\x08\\x0b\\x0c\\x0e-\\x1f\\ufffe\\uffff]", sql):
+            raise RuleError("PyODPS cannot send SQL that holds a control character.", "unsupported")
         if len(sql.encode()) > _MOST_BYTES:
             raise RuleError("the statement is past MaxCompute's limit of 2 MB.", "bad_sql")
         return sql
@@ -79,7 +82,9 @@ class MaxComputeDialect(Dialect):
 
     def key(self, columns: tuple[t.Column, ...]) -> tuple[Node, ...]:
         # One string, since how COUNT(DISTINCT a, b) treats NULL is undocumented. Lengths keep the parts apart.
-        texts = [column if column.kind == Kind.TEXT else t.AsText(column) for column in columns]
+        # As text, a DATETIME would lose its milliseconds.
+        values = (t.Call("TO_MILLIS", (column,)) if column.kind == Kind.DATETIME else column for column in columns)
+        texts = [value if kind_of(value) == Kind.TEXT else t.AsText(value) for value in values]
         parts = (t.Concat((t.AsText(t.Length(text)), t.Text(":"), text)) for text in texts)
         return (t.Concat(tuple(t.Call("COALESCE", (part, t.Text("-"))) for part in parts)),)
 

@@ -3,17 +3,17 @@
 import hashlib
 import json
 import logging
+import re
 import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
-from odps.models import SQLCostTask
-
-from dq_core.engines.base import Rows, Session, Settings, Statement, named_zone
+from dq_core.engines.base import Rows, Session, Settings, Statement, named_zone, without_row_values
 from dq_core.engines.jobs import Job
-from dq_core.engines.maxcompute import metadata
+from dq_core.engines.maxcompute import estimates, metadata
 from dq_core.engines.maxcompute.results import read_rows, result_text
 from dq_core.engines.maxcompute.service import Service
 from dq_core.engines.maxcompute.source import MaxComputeSource
@@ -25,7 +25,11 @@ from dq_core.sql.tables import TableFacts, TableName
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-_DEFAULT_HINTS = {"odps.sql.type.system.odps2": "true", "odps.sql.decimal.odps2": "true"}
+_TYPES_2_HINTS = {"odps.sql.type.system.odps2": "true", "odps.sql.decimal.odps2": "true"}
+_TYPES_1 = frozenset({"bigint", "double", "decimal", "string", "datetime", "boolean"})
+_TYPES_2_SQL = re.compile(r"DECIMAL\(|[0-9.]BD\b|\b(DATE|DATETIME|TIMESTAMP) '")
+# A job that is being paid for is worth some patience with a service that does not answer.
+POLL_PATIENCE_SECONDS = 300
 
 
 class MaxComputeSession(Session):
@@ -37,12 +41,18 @@ class MaxComputeSession(Session):
         )
         self._jobs: dict[Statement, Job] = {}
         self._unfinished: dict[Statement, Job] = {}
+        self._inherited = [job for job in self._ledger.jobs.values() if job.source == self.identity]
         self._errors: dict[Statement, RuleError] = {}
         # Once the service is out of reach, further calls would each wait out their retries.
         self._failure: RuleError | None = None
+        self._unanswered_since: float | None = None
+        self._newer_tables: set[str] = set()
 
     def read_facts(self, table: TableName) -> TableFacts:
-        return self._call(lambda client: metadata.read_facts(client, table))
+        facts = self._call(lambda client: metadata.read_facts(client, table))
+        if any(column.type not in _TYPES_1 for column in facts.columns or ()):
+            self._newer_tables.add(table.short.lower())
+        return facts
 
     def size(self, table: TableName, partition: Partition) -> int | None:
         return self._call(lambda client: metadata.size(client, table, partition))
@@ -119,7 +129,7 @@ class MaxComputeSession(Session):
             if statement in self._errors or not job.instance:
                 continue
             try:
-                if self._guarded(self._service.is_finished, job.instance):
+                if self._has_finished(job):
                     del self._unfinished[statement]
                 elif time.time() > job.deadline:
                     self._errors[statement] = self.timed_out()
@@ -127,6 +137,20 @@ class MaxComputeSession(Session):
             except RuleError as error:
                 self._errors[statement] = error
         return [job for statement, job in self._unfinished.items() if statement not in self._errors]
+
+    def _has_finished(self, job: Job) -> bool:
+        try:
+            finished = self._guarded(self._service.is_finished, job.instance)
+        except RuleError as error:
+            self._unanswered_since = self._unanswered_since or time.time()
+            patience = min(job.deadline, self._unanswered_since + POLL_PATIENCE_SECONDS)
+            if error.reason not in RuleError.RETRYABLE or time.time() >= patience:
+                raise
+            log.warning("Still waiting for instance %s: %s", job.instance, error)
+            self._failure = None
+            return False
+        self._unanswered_since = None
+        return finished
 
     def rows(self, statement: Statement) -> Rows:
         if statement in self._errors:
@@ -136,11 +160,22 @@ class MaxComputeSession(Session):
         try:
             return read_rows(self._service, job.instance, statement)
         except RuleError as error:
+            error = (
+                RuleError(without_row_values(str(error), statement.sql), error.reason)
+                if "ODPS-012" in str(error)
+                else error
+            )
             # A deferred task's trigger stops a job that passes its deadline.
             raise self.timed_out() if error.reason == "killed" and time.time() > job.deadline else error from None
 
     def stop(self) -> None:
         unfinished, self._unfinished = self._unfinished, {}
+        # Left by an earlier process for a statement that this one has not needed, as when the spec has changed.
+        taken = {job.token for job in self._jobs.values()}
+        for left in self._inherited if not self._failure else ():
+            if left.instance and left.token not in taken:
+                self._service.stop(left.instance)
+        self._inherited = []
         for statement, job in unfinished.items():
             with suppress(RuleError):
                 # A submission that was never answered may still have started a job. Its token finds it.
@@ -170,23 +205,9 @@ class MaxComputeSession(Session):
 
     def estimate(self, statements: Sequence[Statement]) -> list[int | RuleError | None]:
         deadline = self._deadline()
-        started = [or_error(self._start_estimate, statement) for statement in statements]
+        starts = [partial(estimates.start, sql=each.sql, hints=self._hints(each)) for each in statements]
+        started = [or_error(self._call, start) for start in starts]
         return [each if isinstance(each, RuleError) else or_error(self._estimated, each, deadline) for each in started]
-
-    def _start_estimate(self, statement: Statement) -> str:
-        """PyODPS's execute_sql_cost waits without limit, and leaves out the schema hints."""
-
-        def create(client: Any) -> str:
-            hints = self._hints(statement)
-            if self._source.schema or client.is_schema_namespace_enabled(hints):
-                hints |= {"odps.namespace.schema": "true", "odps.sql.allow.namespace.schema": "true"}
-            task = SQLCostTask(query=statement.sql)
-            task.update_sql_cost_settings(
-                hints | ({"odps.default.schema": client.schema} if self._source.schema else {})
-            )
-            return str(client.get_project().instances.create(task=task).id)
-
-        return self._call(create)
 
     def _estimated(self, instance: str, deadline: float) -> int:
         while not self._guarded(self._service.is_finished, instance):
@@ -194,14 +215,13 @@ class MaxComputeSession(Session):
                 self._service.stop(instance)
                 raise self.timed_out()
             time.sleep(0.25)
-        try:
-            return int(json.loads(result_text(self._service, instance))["Cost"]["SQL"]["Input"])
-        except (ValueError, KeyError, TypeError):
-            raise RuleError("MaxCompute gave no estimate of the bytes that this would read.", "over_budget") from None
+        return estimates.read(result_text(self._service, instance))
 
     def _hints(self, statement: Statement) -> dict[str, str]:
+        # Only where needed: the 2.0 types turn off implicit conversions that a 1.0 project's own SQL may rely on.
+        words = set(re.findall(r"\w+", statement.sql.lower()))
         return {
-            **_DEFAULT_HINTS,
+            **(_TYPES_2_HINTS if words & self._newer_tables or _TYPES_2_SQL.search(statement.sql) else {}),
             **dict(self._source.hints),
             "odps.sql.select.output.format": "csv",
             "odps.sql.timezone": named_zone(self.settings.base),

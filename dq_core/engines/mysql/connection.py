@@ -1,5 +1,6 @@
 """One read-only connection, with a time-out on the server's side and a way to kill its query."""
 
+import logging
 import math
 import re
 import time
@@ -11,18 +12,21 @@ from typing import Any
 import pymysql
 from pymysql.cursors import DictCursor, SSCursor
 from sqlalchemy import Engine, PoolProxiedConnection
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from dq_core.engines.base import Rows, Session, Statement, batches
+from dq_core.engines.base import Rows, Session, Statement, batches, without_row_values
 from dq_core.engines.mysql.dialect import MySqlDialect
-from dq_core.engines.mysql.faults import HARMLESS_WARNINGS, reason_for, without_row_values
+from dq_core.engines.mysql.faults import HARMLESS_WARNINGS, reason_for
 from dq_core.errors import RuleError
 from dq_core.timevars.base import zone_name
+
+log = logging.getLogger(__name__)
 
 # Modes that change how a user's own SQL reads stay as the server has them. The others would change ours.
 _KEPT_MODES = ("ANSI_QUOTES", "PIPES_AS_CONCAT", "IGNORE_SPACE", "REAL_AS_FLOAT")
 _LONGEST_LOCK_WAIT = 60
 _BEGIN = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
+_UNKNOWN_ZONE = 1298
 _NO_LIMIT = 2**64 - 1
 
 
@@ -63,6 +67,8 @@ class Connection:
         modes = ", ".join(f"IF(FIND_IN_SET('{mode}', @@sql_mode), '{mode}', NULL)" for mode in _KEPT_MODES)
         yield f"sql_mode = CONCAT_WS(',', {modes})"
         yield f"sql_select_limit = {_NO_LIMIT}, sql_auto_is_null = 0, sql_notes = 0, div_precision_increment = 20"
+        # Groups are found by sorting, which by default reads only the first 1,024 bytes of a key.
+        yield "max_sort_length = 32768, sort_buffer_size = 2097152"
         # Shorter than the time-out, so that a lock is reported as one, and retried.
         yield f"lock_wait_timeout = {max(1, min(_LONGEST_LOCK_WAIT, int(settings.query_timeout / 2)))}"
         if self.is_mariadb:
@@ -146,12 +152,15 @@ class Connection:
         sql, driver = self._running, self._driver
         if not (sql and driver):
             return
-        with suppress(Exception), self._engine.connect() as other:
-            thread = int(driver.thread_id())
-            listed = other.exec_driver_sql(f"SELECT INFO FROM information_schema.PROCESSLIST WHERE ID = {thread}")
-            # After a restart, the id may be another client's.
-            if _opening(listed.scalar() or "") == _opening(sql):
-                other.exec_driver_sql(f"KILL QUERY {thread}")
+        thread = int(driver.thread_id())
+        try:
+            with self._engine.connect() as other:
+                listed = other.exec_driver_sql(f"SELECT INFO FROM information_schema.PROCESSLIST WHERE ID = {thread}")
+                # After a restart, the id may be another client's.
+                if _opening(listed.scalar() or "") == _opening(sql):
+                    other.exec_driver_sql(f"KILL QUERY {thread}")
+        except (SQLAlchemyError, pymysql.MySQLError, OSError):
+            log.warning("Could not connect to kill MySQL thread %s. Its query ends at query_timeout.", thread)
 
     def close(self) -> None:
         pooled, self._pooled, self._driver, self._running, self._snapshot = self._pooled, None, None, None, None
@@ -179,6 +188,9 @@ class Connection:
         reason = reason_for(code, message)
         if connecting and reason not in RuleError.RETRYABLE:
             reason = "bad_source"
+        if code == _UNKNOWN_ZONE:
+            message += ". For a zone this far from UTC, load the server's time-zone tables"
+        message = without_row_values(message, self._running or "") if reason == "bad_sql" and code != 1064 else message
         if reason == "connection":
             # The server may not have noticed, and would finish the query for nobody.
             self.kill()

@@ -1,7 +1,5 @@
 """What MySQL's error and warning numbers mean for a run."""
 
-import re
-
 # 1040 and 1203 are too many connections, 1205 and 1213 lock waits, 1412 a table altered under the snapshot.
 _REASONS = {
     "connection": {0, 1042, 1043, 1053, 1077, 1152, 1158, 1159, 1160, 1161, 1927, 2002, 2003, 2006, 2013, 2014, 4031},
@@ -21,8 +19,3 @@ def reason_for(code: int, message: str) -> str:
     if "CERTIFICATE_VERIFY_FAILED" in message or "_ALERT_" in message:
         return "bad_source"
     return next((reason for reason, codes in _REASONS.items() if code in codes), "bad_sql")
-
-
-def without_row_values(message: str, sql: str) -> str:
-    """A warning quotes the value that it could not convert, which may come from a sensitive column."""
-    return re.sub(r"'(.*)'", lambda quoted: quoted[0] if quoted[1] in sql else "(a row's value)", message, flags=re.S)

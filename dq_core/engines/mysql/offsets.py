@@ -4,6 +4,7 @@ Where the business zone has daylight saving, that offset is wrong for part of th
 be read an hour off. This dialect makes up the difference.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from itertools import pairwise
@@ -43,14 +44,30 @@ class FixedOffsetDialect(MySqlDialect):
 
     def column_sql(self, node: t.Column) -> str:
         stored = super().column_sql(node)
-        if node.kind != Kind.TIMESTAMP:
-            return stored
+        return self._in_business_zone(stored) if node.kind == Kind.TIMESTAMP else stored
+
+    def call_sql(self, node: t.Call) -> str:
+        match node.name.lower(), node.arguments:
+            case "from_unixtime", (seconds,):
+                return self._in_business_zone(f"{node.name}({self.write(seconds)})")
+            case "from_unixtime", (seconds, pattern):
+                return self.write(t.Call("DATE_FORMAT", (t.Call(node.name, (seconds,)), pattern)))
+            case "unix_timestamp", (t.Column(kind=Kind.TIMESTAMP) as column,):
+                return self.write(t.Epoch(column))
+            case "unix_timestamp", (wall_clock,):
+                read = f"CAST({self.write(wall_clock)} AS DATETIME(6))"
+                error = self._error_at(read, lambda change: change.replace(tzinfo=None))
+                return f"({super().call_sql(node)} - {error})"
+        return super().call_sql(node)
+
+    def _in_business_zone(self, time: str) -> str:
+        return f"({time} + INTERVAL {self._error_at(time, self._in_session)} SECOND)"
+
+    def _error_at(self, time: str, spelt: Callable[[datetime], datetime]) -> str:
+        """SQL for how many seconds the business zone is ahead of the session's at that time."""
         before = datetime.fromtimestamp(self._changes[0].timestamp() - 1, self._base.tzinfo)
-        branches = " ".join(
-            f"WHEN {stored} >= '{self._in_session(change)}' THEN {self._error_seconds(change)}"
-            for change in reversed(self._changes)
-        )
-        return f"({stored} + INTERVAL CASE {branches} ELSE {self._error_seconds(before)} END SECOND)"
+        branches = (f"WHEN {time} >= '{spelt(at)}' THEN {self._error_seconds(at)}" for at in reversed(self._changes))
+        return f"CASE {' '.join(branches)} ELSE {self._error_seconds(before)} END"
 
     def compare_sql(self, node: t.Compare) -> str:
         left, right = self._shifted(node.left, node.right)
@@ -69,7 +86,7 @@ class FixedOffsetDialect(MySqlDialect):
 
     def native_text(self, node: t.Native) -> str:
         near = [moment + timedelta(days=days) for moment in node.moments for days in (-1, 0, 1)]
-        names = node.words & self._timestamp_columns
+        names = node.words & {*self._timestamp_columns, "from_unixtime", "unix_timestamp"}
         if names and any(map(self._error_seconds, near)):
             raise RuleError(
                 f"the server has no time-zone tables, so across daylight saving in {zone_name(self._base)} this SQL "

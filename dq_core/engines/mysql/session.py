@@ -24,17 +24,18 @@ class MySqlSession(Session):
         self._engine = source.engine(read_timeout=patience, write_timeout=patience, autocommit=True)
         self._first = Connection(self._engine, self)
         self._lanes = {0: self._first}
+        self._zone_known = False
         self._timestamp_columns: set[str] = set()
 
     def read_facts(self, table: TableName) -> TableFacts:
         self._first.open()
         facts = schema.read_facts(table, self._first.fetch, self.dialect, self._first.server_version)
-        timestamps = {column.name.lower() for column in facts.columns or () if column.kind == Kind.TIMESTAMP}
-        if timestamps and not self._timestamp_columns and (changes := offset_changes(self.settings.base)):
+        if not self._zone_known and (changes := offset_changes(self.settings.base)):
             [(zone,)] = self._first.fetch("SELECT @@time_zone")
             if zone[0] in "+-":
                 self.dialect = FixedOffsetDialect(self.settings.base, changes, self._timestamp_columns)
-        self._timestamp_columns |= timestamps
+        self._zone_known = True
+        self._timestamp_columns |= {each.name.lower() for each in facts.columns or () if each.kind == Kind.TIMESTAMP}
         return facts
 
     def open_lane(self, lane: int) -> int:

@@ -17,7 +17,8 @@ from sqlalchemy.orm import outerjoin
 
 from dq_airflow.links import TELLTALE_FIELD
 from dq_airflow.outputs import HISTORY_KEY
-from dq_core.history.reading import StoredRun, chunks
+from dq_core.history.database import chunks
+from dq_core.history.reading import StoredRun
 from dq_core.result import Origin
 
 # In any other state, whatever result there is belongs to a try that is over.

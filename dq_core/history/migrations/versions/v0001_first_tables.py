@@ -19,7 +19,7 @@ _TYPES: dict[str, sa.types.TypeEngine[object] | sa.String | sa.Integer | sa.Larg
 # name:type, then * for the primary key, ? for nullable and ^ for an index.
 _TABLES = {
     "dq_series": "id:key* source:text table_name:text metric:text filter:text timezone:text",
-    "dq_points": "series:key* base_time:second* value:packed?",
+    "dq_points": "series:key* base_time:second* value:packed? doubtful:int",
     "dq_runs": "id:key* task_key:key^ dag_id:id? run_id:id? task_id:id? map_index:int try_number:int "
     "base_time:second finished_at:second^ status:status result:packed",
     "dq_offending_rows": "run:key* position:int* expires_at:second^ content:packed",

@@ -47,6 +47,7 @@ SIGNATURES = [
     ("RAND", [], DOUBLE, "random()"),
     ("GETDATE", [], DATETIME, "timezone({zone}, now())"),
     ("UNIX_TIMESTAMP", [DATETIME], BIGINT, "CAST(floor(epoch(timezone({zone}, {0}))) AS BIGINT)"),
+    ("TO_MILLIS", [DATETIME], BIGINT, "epoch_ms(timezone({zone}, {0}))"),
     ("FROM_UNIXTIME", [BIGINT], DATETIME, "timezone({zone}, to_timestamp({0}))"),
     ("TO_DATE", [DATETIME], DATE, "CAST({0} AS DATE)"),
     ("TO_CHAR", [STRING], STRING, "{0}"),
