@@ -33,7 +33,7 @@ def table_check(rule):
     else:
         values = {"row_count": "COUNT(*)", "missing_count": f"COUNT(*) - COUNT({column})"}
         value = (values | {"missing_percent": f"1 - COUNT({column}) / COUNT(*)"}).get(metric, f"{metric}({column})")
-    return {"check_statement": f"{value} >= 0", "partition_clause": rule["where"]}
+    return {"check_statement": f"{value} >= 0"} | ({"partition_clause": rule["where"]} if rule["where"] else {})
 
 
 def measure(where):

@@ -92,8 +92,9 @@ def _write_monitors(connection: sa.Connection, run: _Run, by_table: dict[tuple[s
     upsert(connection, tables.monitors, monitors, replace=False)
     column = tables.monitors.c
     for monitor in sorted(monitors, key=lambda row: str(row["id"])):
-        not_later = (column.id == monitor["id"], column.base_time <= run.base_time)
-        connection.execute(tables.monitors.update().where(*not_later), monitor)
+        # A run at a mistyped time in the future must not hide every real one.
+        replaced = (column.base_time <= run.base_time) | (column.base_time > int(time.time()) + 2 * 86_400)
+        connection.execute(tables.monitors.update().where(column.id == monitor["id"], replaced), monitor)
 
 
 def _summary(checks: Sequence[CheckResult]) -> str:

@@ -220,3 +220,9 @@ def test_a_damaged_point_errors_only_its_rule(shop, tmp_path):
     with opened(url) as database:
         database.write(lambda connection: connection.execute(tables.points.update().values(value=b"junk")))
     assert [check.status for check in shop.run(RULES, history=url).checks] == ["pass", "error"]
+
+
+def test_a_run_in_the_far_future_does_not_stay_a_tables_latest(shop, tmp_path):
+    url = f"sqlite:///{tmp_path}/h.db"
+    results = [shop.run(RULES[:1], at=at, history=url) for at in ("29260306", "20260306", "20260305")]
+    assert [row["base_time"] for row in rows_of(url, tables.monitors)] == [results[1].base_time.timestamp()]

@@ -118,10 +118,10 @@ def test_runs_of_the_cli_and_of_unknown_dags_are_not_listed(page, airflow):
 
 def test_a_pass_in_the_future_does_not_hide_todays_failure(page, airflow):
     future = datetime.now(UTC) + timedelta(days=400)
-    runs = [(future, "pass"), (MIDNIGHT, "fail")]
-    store_locally(airflow, [(Origin("shop", how, "t"), at, [check_at(at, how, "ahead")]) for at, how in runs])
-    visit(page, airflow, "search=ahead")
-    expect(page.locator("td .badge")).to_have_text("UNKNOWN")
+    for at, how, shown in [(future, "pass", "UNKNOWN"), (MIDNIGHT, "fail", "FAIL")]:
+        store_locally(airflow, [(Origin("shop", how, "t"), at, [check_at(at, how, "ahead")])])
+        visit(page, airflow, "search=ahead")
+        expect(page.locator("td .badge")).to_have_text(shown)
 
 
 def test_a_table_that_its_task_no_longer_checks_is_retired_unless_it_failed(page, airflow):
