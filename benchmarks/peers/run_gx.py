@@ -1,5 +1,7 @@
 """Great Expectations, on a query asset. bench.py turns its analytics off."""
 
+import re
+
 import great_expectations as gx
 import sqlalchemy.dialects.mysql.pymysql  # noqa: F401
 from great_expectations import expectations as ex
@@ -41,6 +43,8 @@ def value_of(rule, result):
 
 
 def measure(where):
+    # A filter with a percent sign selects no rows through its query asset, so such text goes as hex.
+    where = re.sub(r"'([^']*)'", lambda text: f"X'{text[1].encode().hex()}'" if "%" in text[1] else text[0], where)
     url = "mysql+pymysql://{user}:{password}@{host}:{port}/{database}".format(**SERVER)
     source = gx.get_context(mode="ephemeral").data_sources.add_sql(name="db", connection_string=url)
     values = {}
