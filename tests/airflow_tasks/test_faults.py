@@ -7,6 +7,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
+import psutil
 import pytest
 
 from tests.support.waiting import until
@@ -46,9 +47,10 @@ def busy(shop):
 def task_process(airflow, task):
     """The pid that runs this task instance, found among the descendants of our own scheduler."""
     instance = airflow.task(*task)["id"]
-    [process] = [
-        each for each in airflow.descendants("scheduler") if f"airflow worker -- {instance}" in " ".join(each.cmdline())
-    ][-1:]
+    title = f"airflow worker -- {instance}"
+    # A task that an earlier test stopped may linger as a zombie, which has no command line.
+    titles = {each.pid: each.info["cmdline"] or () for each in psutil.process_iter(["cmdline"])}
+    process = next(each for each in airflow.descendants("scheduler") if title in " ".join(titles.get(each.pid, ())))
     return process.pid
 
 
