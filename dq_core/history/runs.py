@@ -16,6 +16,8 @@ from dq_core.result import SEVERITY_ORDER, CheckResult, Origin, Result, worst
 from dq_core.timevars.base import zone_name
 
 OFFENDING_ROWS_DAYS = 30
+# A run for a partition or an interval may have a base time a little ahead of the clock.
+AHEAD_SECONDS = 2 * 86_400
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def _write_monitors(connection: sa.Connection, run: _Run, by_table: dict[tuple[s
     column = tables.monitors.c
     for monitor in sorted(monitors, key=lambda row: str(row["id"])):
         # A run at a mistyped time in the future must not hide every real one.
-        replaced = (column.base_time <= run.base_time) | (column.base_time > int(time.time()) + 2 * 86_400)
+        replaced = (column.base_time <= run.base_time) | (column.base_time > int(time.time()) + AHEAD_SECONDS)
         connection.execute(tables.monitors.update().where(column.id == monitor["id"], replaced), monitor)
 
 

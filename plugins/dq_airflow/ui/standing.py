@@ -11,14 +11,13 @@ from dq_airflow.ui.metadata import Instance
 from dq_airflow.ui.stores import Reader, Store
 from dq_core.history import reading
 from dq_core.history.reading import Monitor, StoredRun
+from dq_core.history.runs import AHEAD_SECONDS
 from dq_core.result import Origin, Status
 
 Standing = Status | Literal["unknown", "retired"]
 WORST_FIRST: tuple[Standing, ...] = ("fail", "error", "unknown", "warn", "pass", "retired")
 
 _OVER = ("success", "failed", "upstream_failed")
-# A run for a partition or an interval may have a base time a little ahead of the clock.
-_AHEAD_SECONDS = 2 * 86_400
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def _entry(monitor: Monitor, related: Sequence[tuple[Instance, Sequence[StoredRu
     later = (each for _, own in related for each in own if each.id > run.id and each.base_time >= run.base_time)
     if any(each.finished_at < read_at for each in later):
         return doubted("The task's latest run did not check this table.", None, "retired")
-    if run.base_time > time.time() + _AHEAD_SECONDS:
+    if run.base_time > time.time() + AHEAD_SECONDS:
         return doubted("Its base time is in the future, and hides the runs before it.", None)
     return Entry(monitor, monitor.status, monitor.summary)
 
