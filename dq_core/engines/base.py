@@ -13,7 +13,7 @@ from dq_core.filters.partitions import Partition
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TableFacts, TableName
-from dq_core.sql.tree import Select
+from dq_core.sql.tree import Column, Query
 from dq_core.timevars.base import zone_name
 
 DEFAULT_QUERY_TIMEOUT = 3600.0
@@ -29,8 +29,9 @@ class Statement:
     counted: bool = False
     # Which of the source's connections runs it.
     lane: int = field(default=0, compare=False)
-    # For a scan that may be narrowed: its tree, and the conditions that are known to hold for its rows.
-    scan: tuple[Select, tuple[Node, ...]] | None = field(default=None, compare=False)
+    # For an engine that tunes it: its tree, and what is known to hold for its rows beyond what the tree says.
+    query: Query | None = field(default=None, compare=False)
+    understood: tuple[Node, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,10 @@ class Session(ABC):
         """The lane in which this one's statements will really run. Those of one lane run in turn."""
         return 0
 
-    def narrowed(self, statement: Statement) -> Statement:
+    def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
+        return False
+
+    def tuned(self, statement: Statement) -> Statement:
         """A cheaper statement with the same answer, to be run at once."""
         return statement
 

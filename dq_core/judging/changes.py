@@ -11,7 +11,7 @@ from typing import Any
 from dq_core.judging import anomaly
 from dq_core.judging.numbers import decimal_text, shown
 from dq_core.judging.timeline import PointValue, Schema, Timeline, targets
-from dq_core.judging.verdicts import GroupKey, Reading, Verdict, judge_groups, no_data, status_of
+from dq_core.judging.verdicts import GroupKey, Reading, Verdict, judge_groups, no_data
 from dq_core.metrics.measures import Value, in_units_of
 from dq_core.planning.gauges import Gauge
 from dq_core.result import SEVERITY_ORDER, Status
@@ -66,7 +66,7 @@ def _compare(rule: Rule, value: Value, baseline: Baseline, earlier: Sequence[Poi
 
 def _worst(rule: Rule, compared: Sequence[_Compared]) -> tuple[Status, Value | None, str | None]:
     """Any breach counts. Among equals, the first baseline gives the check's value."""
-    judged = [(status_of(each.change, rule.thresholds), each.change) for each in compared if each.change is not None]
+    judged = [(rule.thresholds.status(each.change), each.change) for each in compared if each.change is not None]
     if not judged:
         return "warn", None, "no_baseline"
     return *max(judged, key=lambda pair: SEVERITY_ORDER.index(pair[0])), None
@@ -92,7 +92,7 @@ def _change(rule: Rule, value: Value, chosen: Mapping[Baseline, list[datetime]],
                 "value": decimal_text(each.mean),
                 "change": decimal_text(each.change),
                 "points": each.points,
-                "status": None if each.change is None else status_of(each.change, rule.thresholds),
+                "status": None if each.change is None else rule.thresholds.status(each.change),
                 "base_times": [at.isoformat() for at in chosen[each.baseline][:31]],
             }
         )

@@ -13,7 +13,6 @@ from dq_core.metrics.units import Unit
 from dq_core.planning.gauges import Gauge
 from dq_core.planning.scans import grouped_measures
 from dq_core.result import Status, worst
-from dq_core.spec.thresholds import Thresholds
 
 GroupKey = tuple[str | None, ...]
 
@@ -28,6 +27,8 @@ class Reading:
     empty: Aggregate | None = None
     # May be read more than once, and may be too many to hold in memory.
     groups: Iterable[tuple[GroupKey, Value | None]] | None = None
+    # How many groups beside those are known to pass.
+    passed: int = 0
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,6 @@ class Verdict:
     @classmethod
     def of_error(cls, error: RuleError) -> "Verdict":
         return cls("error", None, str(error), error.reason)
-
-
-def status_of(value: Value, thresholds: Thresholds) -> Status:
-    for clause in thresholds.fail:
-        if clause.holds(value):
-            return "fail"
-    if thresholds.inline and not thresholds.inline.holds(value):
-        return "fail"
-    if thresholds.passing and not any(clause.holds(value) for clause in thresholds.passing):
-        return "fail"
-    return "warn" if thresholds.warn and any(clause.holds(value) for clause in thresholds.warn) else "pass"
 
 
 def on_empty(gauge: Gauge, empty: Aggregate | None = None) -> Status:
@@ -79,13 +69,17 @@ def judge(gauge: Gauge, reading: Reading) -> Verdict:
         return no_data(gauge, reading)
     if reading.groups is not None:
         return judge_groups(
-            gauge, reading.groups, lambda _, value: (status_of(value, rule.thresholds), value, None), rule.unit
+            gauge,
+            reading.groups,
+            lambda _, value: (rule.thresholds.status(value), value, None),
+            rule.unit,
+            reading.passed,
         )
     if reading.value is None:
         return no_data(gauge, reading)
     remark, details = _workings(gauge, reading.cells)
     message = f"found {shown(reading.value, rule.unit)}{remark}"
-    return Verdict(status_of(reading.value, rule.thresholds), reading.value, message, details=details)
+    return Verdict(rule.thresholds.status(reading.value), reading.value, message, details=details)
 
 
 def _workings(gauge: Gauge, cells: Cells) -> tuple[str, dict[str, Any]]:
@@ -113,9 +107,10 @@ def judge_groups(
     groups: Iterable[tuple[GroupKey, Value | None]],
     judge_one: Callable[[GroupKey, Value], tuple[Status, Value | None, str | None]],
     unit: Unit,
+    passed: int = 0,
 ) -> Verdict:
     """One group that does not pass is enough. The check's value is how many did not."""
-    tally: Counter[Status] = Counter()
+    tally: Counter[Status] = Counter({"pass": passed} if passed else {})
     named: dict[Status, list[tuple[GroupKey, Value | None, str | None]]] = {"fail": [], "warn": []}
     reasons: dict[Status, set[str | None]] = {"fail": set(), "warn": set()}
     for key, measured in groups:
@@ -157,7 +152,7 @@ def _no_groups(gauge: Gauge) -> Verdict:
     value = gauge.value.evaluate(nothing)
     if value is None or rule.over_time:
         return no_data(gauge, Reading(None, nothing))
-    verdict = Verdict(status_of(value, rule.thresholds), 0, "the rule's filter selects no rows, so there are no groups")
+    verdict = Verdict(rule.thresholds.status(value), 0, "the rule's filter selects no rows, so there are no groups")
     return replace(verdict, details={"groups": 0, "failed_groups": []})
 
 

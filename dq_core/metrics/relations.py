@@ -32,7 +32,7 @@ def orphan(subject: Subject) -> Offence:
         for n, (mine, its) in enumerate(zip(subject.columns, theirs, strict=True))
     ]
     present = [t.Not(t.IsNull(column)) for column in subject.columns]
-    return Offence(t.all_of([*present, t.Not(t.Exists(t.select(t.ONE, source=known, where=matches)))]))
+    return Offence(t.all_of([*present, t.Not(t.Exists(t.select(t.ONE, source=known, where=matches), reference=True))]))
 
 
 def comparable(left: t.Column, right: t.Column) -> tuple[Node, Node]:

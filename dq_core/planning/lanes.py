@@ -11,7 +11,6 @@ from dq_core.planning.access import facts_of, is_indexed
 from dq_core.planning.gauges import Gauge
 from dq_core.sql import tree as t
 
-BIG_TABLE_ROWS = 100_000
 # Time for each row, against 1 for a plain aggregate, as measured on MariaDB.
 _SCAN, _DISTINCT, _REGEX, _GROUPING, _CONDITION = 10, 17, 8, 8, 1
 _WINDOWS_TOGETHER = 16
@@ -43,7 +42,7 @@ def _big_slice(gauge: Gauge) -> Slice | None:
     sources = [*(rows.source for rows in slices), *(m.source for m in measures if isinstance(m, Cell | Size))]
     if not slices or any(source.connections == 1 for source in sources):
         return None
-    return slices[0] if (facts_of(slices[0]).rows or 0) >= BIG_TABLE_ROWS else None
+    return slices[0] if facts_of(slices[0]).is_big else None
 
 
 def _divided(scan: list[Gauge], width: int) -> list[list[Gauge]]:

@@ -1,21 +1,24 @@
 """Measures gauges by their plan. One rule's error leaves the others' results standing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from dq_core.engines.base import Statement
 from dq_core.errors import RuleError, or_error
-from dq_core.judging.verdicts import GroupKey, Reading
-from dq_core.metrics.measures import Aggregate, Cell, Measure, Quantity, Size, Value
+from dq_core.judging.verdicts import Reading
+from dq_core.metrics.measures import Aggregate, Cell, Measure, Size
 from dq_core.planning.gauges import Gauge, Groups
 from dq_core.planning.plan import Lane, Work, plan
 from dq_core.planning.scans import Scan, grouped_measures, measures_of
+from dq_core.planning.sifting import Sifted
 from dq_core.planning.windows import Windows
-from dq_core.runner.cells import Spool, cell_text, one_cell, one_row
+from dq_core.runner.cells import one_cell, one_row
+from dq_core.runner.groups import GroupRows, GroupValues
 from dq_core.runner.rounds import Request, Rounds, session_of
+from dq_core.sql.tree import Native
 
 # Faults that one measure can cause. The rest would only happen again to each part.
 _PARTIAL_FAULTS = frozenset({"bad_sql", "no_column", "no_table", "denied", "unsupported", "full_scan"})
@@ -24,10 +27,10 @@ _PARTIAL_FAULTS = frozenset({"bad_sql", "no_column", "no_table", "denied", "unsu
 def statement_for(work: Work) -> Statement:
     sql = work.source.dialect.statement(work.query)
     if isinstance(work, Cell):
-        return Statement(sql, work.full_scan, most_rows=2)
+        return Statement(sql, work.full_scan, most_rows=2, query=None if isinstance(work.query, Native) else work.query)
     if isinstance(work, Windows):
         return Statement(sql)
-    return Statement(sql, work.full_scan, counted=work.counted, scan=(work.query, work.understood))
+    return Statement(sql, work.full_scan, counted=work.counted, query=work.query, understood=work.understood)
 
 
 @dataclass(frozen=True)
@@ -39,22 +42,9 @@ class _Step:
     cleared: bool = False
 
 
-@dataclass(frozen=True)
-class _GroupValues:
-    spool: Spool
-    scan: Scan
-    value: Quantity
-
-    def __iter__(self) -> Iterator[tuple[GroupKey, Value | None]]:
-        width = len(self.scan.groups.by) if self.scan.groups else 0
-        measures: Sequence[Measure] = self.scan.measures
-        for row in self.spool:
-            yield tuple(map(cell_text, row[:width])), self.value.evaluate(dict(zip(measures, row[width:], strict=True)))
-
-
 class Measurements:
-    def __init__(self, gauges: Sequence[Gauge], rounds: Rounds, *, tuned: bool) -> None:
-        lanes = list(map(_Answers, plan(gauges, tuned=tuned)))
+    def __init__(self, gauges: Sequence[Gauge], rounds: Rounds) -> None:
+        lanes = list(map(_Answers, plan(gauges, tuned=rounds.tuned)))
         self._lane_of = {gauge: lane for lane in lanes for gauge in lane.gauges}
         while steps := [(number, step) for number, lane in enumerate(lanes) for step in lane.take_steps()]:
             asked = []
@@ -63,8 +53,7 @@ class Measurements:
                 if isinstance(statement, RuleError):
                     lanes[number].settle(step, statement, None)
                 else:
-                    statement = replace(statement, lane=number, scan=statement.scan if tuned else None)
-                    asked.append((lanes[number], step, _request(step.work, statement)))
+                    asked.append((lanes[number], step, _request(step.work, replace(statement, lane=number))))
             for (lane, step, _), answer in zip(asked, rounds.run([request for *_, request in asked]), strict=True):
                 lane.settle(step, answer.value, answer.sql)
         for lane in lanes:
@@ -86,7 +75,7 @@ class _Answers:
         self._steps = list(map(_Step, lane.work))
         self._cells: dict[Measure, object] = {}
         self._sql: dict[Measure, str] = {}
-        self._grouped: dict[Groups, list[tuple[Scan, Spool | RuleError, str | None]]] = defaultdict(list)
+        self._grouped: dict[Groups, list[tuple[Scan, GroupRows | RuleError, str | None]]] = defaultdict(list)
 
     def take_steps(self) -> list[_Step]:
         steps, self._steps = self._steps, []
@@ -101,6 +90,8 @@ class _Answers:
             self._steps += [_Step(half, cleared=True) for half in step.probes.halves()]
         elif isinstance(work, Windows) and divisible:
             self._steps += map(_Step, work.scans)
+        elif isinstance(work, Sifted) and divisible:
+            self._steps.append(_Step(work.plain))
         elif isinstance(work, Scan) and work.groups:
             self._grouped[work.groups].append((work, answer, sql))
             self._steps += self._by_gauge(work) if divisible and not step.cleared else []
@@ -129,18 +120,18 @@ class _Answers:
         empty = next((count for count in gauge.presence if not count.evaluate(self._cells)), None)
         if not gauge.groups:
             return Reading(gauge.value.evaluate(self._cells), self._cells, empty)
-        scan, spool, _ = self._group_answer(gauge)
-        if isinstance(spool, RuleError):
-            raise spool.with_traceback(None)
-        if not (gauge.presence or any(True for _ in spool)):
+        _, groups, _ = self._group_answer(gauge)
+        if isinstance(groups, RuleError):
+            raise groups.with_traceback(None)
+        if not (gauge.presence or groups):
             empty = Aggregate(gauge.groups.rows, "COUNT")
-        return Reading(None, self._cells, empty, _GroupValues(spool, scan, gauge.value))
+        return Reading(None, self._cells, empty, GroupValues(groups, gauge.value), groups.passed)
 
     def sql(self, gauge: Gauge) -> list[str]:
         own = [self._group_answer(gauge)[2]] if gauge.groups else list(map(self._sql.get, gauge.value.measures()))
         return list(dict.fromkeys(filter(None, [*own, *map(self._sql.get, gauge.presence)])))
 
-    def _group_answer(self, gauge: Gauge) -> tuple[Scan, Spool | RuleError, str | None]:
+    def _group_answer(self, gauge: Gauge) -> tuple[Scan, GroupRows | RuleError, str | None]:
         assert gauge.groups
         wanted = set(grouped_measures(gauge))
         holding = (answer for answer in self._grouped[gauge.groups] if wanted <= set(answer[0].measures))
@@ -177,5 +168,5 @@ def _request(work: Work, statement: Statement) -> Request[Any]:
     if isinstance(work, Windows):
         return Request(work.source, statement, lambda result: work.values(result.rows))
     if work.groups:
-        return Request(work.source, statement, lambda result: Spool(result.rows))
+        return Request(work.source, statement, partial(GroupRows, work))
     return Request(work.source, statement, partial(one_row, width=len(work.measures)))

@@ -19,6 +19,7 @@ from dq_core.runner.cells import sample
 from dq_core.runner.measuring import statement_for
 from dq_core.runner.rounds import Request, Rounds
 from dq_core.spec.model import Check
+from dq_core.sql.tree import Native
 
 # Past this, a check carries only its own part of a shared statement. The whole is in the result's `statements`.
 _LONGEST_SHARED_SQL = 6000
@@ -47,8 +48,10 @@ class Outcome:
         if not (gauge and gauge.offenders) or verdict.status not in ("warn", "fail") or verdict.reason:
             return None
         sql = or_error(gauge.source.dialect.statement, gauge.offenders.query)
-        limit = self.check.rule.sampling.limit
-        return None if isinstance(sql, RuleError) else Statement(sql, gauge.offenders.full_scan, limit)
+        if isinstance(sql, RuleError):
+            return None
+        query = None if isinstance(gauge.offenders.query, Native) else gauge.offenders.query
+        return Statement(sql, gauge.offenders.full_scan, self.check.rule.sampling.limit, query=query)
 
     def result(self) -> CheckResult:
         rule, verdict = self.check.rule, self.verdict

@@ -30,7 +30,7 @@ class Request(Generic[T]):
 
 @dataclass(frozen=True)
 class Answer(Generic[T]):
-    # As sent, which an engine may have narrowed.
+    # As sent, which an engine may have tuned.
     sql: str
     value: T | RuleError
 
@@ -41,8 +41,8 @@ def session_of(source: Catalog) -> Session:
 
 
 class Rounds:
-    def __init__(self, sessions: Iterable[Session], *, defer: bool) -> None:
-        self._sessions, self._defer = list(sessions), defer
+    def __init__(self, sessions: Iterable[Session], *, defer: bool, tuned: bool) -> None:
+        self._sessions, self._defer, self.tuned = list(sessions), defer, tuned
         self._cancelled = threading.Event()
         self.sent: dict[str, None] = {}
 
@@ -82,7 +82,7 @@ class Rounds:
 
     def _answer(self, request: Request[T]) -> Answer[T]:
         session = session_of(request.source)
-        statement = or_error(session.narrowed, request.statement)
+        statement = or_error(session.tuned, request.statement) if self.tuned else request.statement
         if isinstance(statement, RuleError):
             return Answer(request.statement.sql, statement)
         if not session.dialect.bills_by_job:

@@ -19,7 +19,6 @@ from dq_core.history.series import series_of
 from dq_core.judging.verdicts import Verdict, judge
 from dq_core.planning.access import facts_of, index_advice
 from dq_core.planning.gauges import Gauge, Gauges
-from dq_core.planning.lanes import BIG_TABLE_ROWS
 from dq_core.planning.reader import Memory
 from dq_core.result import Origin, Result
 from dq_core.runner.measuring import Measurements
@@ -79,7 +78,7 @@ class Run:
         self._sessions: dict[SourceName, Session] = {name: self._opened[source] for name, source in sources.items()}
         self._gauges = Gauges(self._sessions.__getitem__, options.variables, options.tuned, memory=memory)
         self._store = Database(options.history) if options.history else None
-        self._rounds = Rounds(self._opened.values(), defer=options.defer)
+        self._rounds = Rounds(self._opened.values(), defer=options.defer, tuned=options.tuned)
 
     def execute(self) -> list[Result]:
         """A result for each base time. No query outlives this, unless it raises Waiting."""
@@ -105,7 +104,7 @@ class Run:
         self._advise(list(gauges))
         past = Past(self._store, gauges, backfill=self._options.backfill)
         earlier = past.earlier_gauges(self._gauges.build, self._options.baseline_windows, self._options.ledger)
-        measured = Measurements([*gauges, *earlier], self._rounds, tuned=self._options.tuned)
+        measured = Measurements([*gauges, *earlier], self._rounds)
         past.learn_baselines(measured.reading)
         explain_empty = cache(lambda session, table, partition: session.explain_empty(table, partition))
         for outcome in outcomes:
@@ -133,7 +132,7 @@ class Run:
         for advice, rows in {index_advice(rows): rows for rows in slices}.items():
             if advice:
                 log.info("Speed: %s", advice)
-                self._notes += [advice] if (facts_of(rows).rows or 0) >= BIG_TABLE_ROWS else []
+                self._notes += [advice] if facts_of(rows).is_big else []
 
     def _prepare(self) -> Iterator[Outcome]:
         identities = {name: session.identity for name, session in self._sessions.items()}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 from dq_core.errors import Mistake, excerpt
 from dq_core.metrics.measures import Value
@@ -57,6 +57,16 @@ class Thresholds:
 
     def __iter__(self) -> Iterator[Threshold]:
         return iter(filter(None, (self.inline, *self.passing, *self.warn, *self.fail)))
+
+    def status(self, value: Value) -> Literal["pass", "warn", "fail"]:
+        for clause in self.fail:
+            if clause.holds(value):
+                return "fail"
+        if self.inline and not self.inline.holds(value):
+            return "fail"
+        if self.passing and not any(clause.holds(value) for clause in self.passing):
+            return "fail"
+        return "warn" if self.warn and any(clause.holds(value) for clause in self.warn) else "pass"
 
 
 def parse_threshold(text: str, unit: Unit) -> Threshold:

@@ -4,6 +4,7 @@ from typing import Protocol
 
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.tables import TableFacts, TableName
+from dq_core.sql.tree import Column
 
 
 class Catalog(Protocol):
@@ -19,6 +20,10 @@ class Catalog(Protocol):
         """Raises RuleError where the table cannot be read."""
         ...
 
+    def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
+        """A guess, good only for choosing a plan."""
+        ...
+
 
 class NoSchema:
     """A source that is not connected: it takes every name on trust."""
@@ -30,3 +35,6 @@ class NoSchema:
 
     def describe(self, table: TableName) -> TableFacts:
         return TableFacts(table)
+
+    def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
+        return False

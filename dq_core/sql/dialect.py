@@ -26,6 +26,7 @@ class Dialect:
     # What table_size gives.
     size_meaning: ClassVar[str]
     most_aggregates: ClassVar[int] = 2000
+    sorting_hint: ClassVar[str] = ""
 
     def implied(self, condition: Node) -> Iterable[Node]:
         """Conditions that hold wherever this one does, and that an index can serve where it cannot."""
@@ -189,7 +190,8 @@ class Dialect:
         return table + alias + (f" ON {self.write(node.on)}" if node.on else "")
 
     def select_sql(self, node: t.Select) -> str:
-        sql = f"SELECT {'DISTINCT ' if node.distinct else ''}{self.listed(node.items)}"
+        options = "DISTINCT " * node.distinct + self.sorting_hint * node.sorts
+        sql = f"SELECT {options}{self.listed(node.items)}"
         for position, source in enumerate(node.sources):
             joiner = " FROM" if position == 0 else "," if source.join == "," else f" {source.join}"
             sql += f"{joiner} {self.write(source)}"

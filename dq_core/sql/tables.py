@@ -9,6 +9,8 @@ from functools import cached_property
 from dq_core.errors import Mistake, RuleError, excerpt, suggestion
 from dq_core.sql.node import Node
 
+# From here on, a plan is worth choosing.
+BIG_TABLE_ROWS = 100_000
 NAME_PART = r"`(?:[^`]|``)+`|[\w$-]+"
 
 
@@ -87,6 +89,10 @@ class TableFacts:
     partitioned: bool = False
     # An estimate, good only for choosing a plan.
     rows: int | None = None
+
+    @property
+    def is_big(self) -> bool:
+        return (self.rows or 0) >= BIG_TABLE_ROWS
 
     @cached_property
     def _by_name(self) -> Mapping[str, ColumnFacts]:

@@ -198,7 +198,7 @@ class Source(Node):
     # How it joins the sources before it: a comma, or words such as LEFT JOIN.
     join: str = ","
     on: Node | None = None
-    # The only index to consider.
+    # The only index to consider, or "" for none.
     index: str | None = None
     moves: bool = field(default=False, compare=False)
 
@@ -212,6 +212,8 @@ class Select(Node):
     order_by: tuple[Node, ...] = ()
     limit: int | None = None
     distinct: bool = False
+    # Whether the engine should find the groups by sorting.
+    sorts: bool = False
 
 
 class Union(Node):
@@ -229,6 +231,8 @@ class Scalar(Node):
 
 class Exists(Condition):
     query: Query
+    # Whether it is a rule's search for its columns in a derived table of keys, one equality for each.
+    reference: bool = False
 
 
 class InQuery(Condition):

@@ -5,7 +5,6 @@ import random
 import threading
 from collections import Counter
 from contextlib import closing
-from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import count, takewhile
 
@@ -13,15 +12,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dq_core import api
-from dq_core.engines.mysql import narrowing
-from dq_core.planning import lanes
-from dq_core.runner.arguments import base_time
-from dq_core.runner.run import Run
-from dq_core.spec.loading import load_spec
-from tests.conftest import MYSQL_SERVERS
 from tests.engines.test_mysql_faults import account
-from tests.support.backends import AT, ZONE, outcomes, spec_of
+from tests.planning.plans import answers, run
+from tests.support.backends import outcomes, spec_of
 
 RANGE = "at >= '$[yyyy-mm-dd-1]' AND at < '$[yyyy-mm-dd]'"
 FILTERS = [
@@ -49,11 +42,13 @@ FILTERS = [
 METRICS = ["row_count", "sum(id)", "avg(a)", "min(b)", "missing_percent(a)", "missing_count(b)", "missing_count(at)"]
 METRICS += [f"duplicate_count({key})" for key in ("id", "a", "code", "a, b", "id, a", "code, b", "dt")]
 METRICS += ["distinct_percent(code)", "sum(id, group_by=a)", "duplicate_count(code, group_by=b)"]
+METRICS += ["max(id)", "min(id)", "freshness(at)", "missing_percent(b, group_by=code)", "avg(a, group_by=[dt, a])"]
 RULES = st.builds(
     lambda metric, text: {"assertion": f"{metric} < 0.5"} | ({"filter": text} if text else {}),
     st.sampled_from(METRICS),
     st.sampled_from([None, None, "a = 1", "b IS NULL OR a > 2", "at < '$[yyyy-mm-dd hh24:mi:ss-1/2]'"]),
 )
+SHORTCUTS = ["USE INDEX", "dq_window", "SELECT EXISTS", "SQL_BIG_RESULT", "AS `dq_0`"]
 SCHEMAS = st.fixed_dictionaries(
     {
         "primary": st.sampled_from(["id", "id", "id", "id, dt", "dt, id", None]),
@@ -66,15 +61,6 @@ SCHEMAS = st.fixed_dictionaries(
         "seed": st.integers(0, 99),
     }
 )
-
-
-@pytest.fixture(scope="module", params=MYSQL_SERVERS)
-def db(request, open_backend):
-    """On which a table of a few hundred rows is big enough for every shortcut."""
-    with open_backend(request.param) as backend, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(narrowing, "FEWEST_ROWS", 3)
-        patch.setattr(lanes, "BIG_TABLE_ROWS", 10)
-        yield backend
 
 
 def fill(db, schema):
@@ -116,13 +102,6 @@ def fill(db, schema):
     db.execute("ANALYZE TABLE t")
 
 
-def run(db, spec, days, tuned=True, url=None):
-    loaded = load_spec(spec)
-    sources, options = api.prepare(loaded, {"db": url or db.url}, None, False, 60, None)
-    bases = [base_time(AT, ZONE) - timedelta(days=back) for back in days]
-    return Run(loaded, bases, sources, replace(options, tuned=tuned)).execute()
-
-
 def test_the_tuned_plan_gives_the_plain_plans_answers(db):
     taken = Counter()
 
@@ -130,7 +109,7 @@ def test_the_tuned_plan_gives_the_plain_plans_answers(db):
     @given(
         SCHEMAS,
         st.sampled_from(FILTERS),
-        st.lists(RULES, min_size=3, max_size=8),
+        st.lists(RULES, min_size=1, max_size=8),
         st.sampled_from([[0], [0], [0, 1, 2, 7], range(10)]),
     )
     def compare(schema, text, rules, days):
@@ -139,17 +118,14 @@ def test_the_tuned_plan_gives_the_plain_plans_answers(db):
         for ours, theirs in zip(tuned, plain, strict=True):
             # Where the plain plan meets a zero date and errors, the tuned one may never read that row.
             pairs = [(a, b) for a, b in zip(ours.checks, theirs.checks, strict=True) if b.status != "error"]
-            assert [(a.status, a.value, a.reason) for a, _ in pairs] == [
-                (b.status, b.value, b.reason) for _, b in pairs
-            ]
+            assert answers(a for a, _ in pairs) == answers(b for _, b in pairs)
             taken["compared"] += len(pairs)
             taken["errors"] += len(ours.checks) - len(pairs)
         sent = " ".join(sql for result in tuned for sql in result.statements)
-        taken.update(sign for sign in ("USE INDEX", "dq_window") if sign in sent)
+        taken.update(sign for sign in SHORTCUTS if sign in sent)
 
     compare()
-    assert taken["USE INDEX"] > 0
-    assert taken["dq_window"] > 0
+    assert [sign for sign in SHORTCUTS if not taken[sign]] == []
     assert taken["errors"] < taken["compared"] / 5
 
 

@@ -27,7 +27,7 @@ _KEPT_MODES = ("ANSI_QUOTES", "PIPES_AS_CONCAT", "IGNORE_SPACE", "REAL_AS_FLOAT"
 _LONGEST_LOCK_WAIT = 60
 _BEGIN = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
 _UNKNOWN_ZONE = 1298
-_NO_LIMIT = 2**64 - 1
+NO_LIMIT = 2**64 - 1
 
 
 class Connection:
@@ -66,7 +66,7 @@ class Connection:
         yield f"time_zone = IF(CONVERT_TZ('2020-01-01', '+00:00', {zone}) IS NULL, {offset}, {zone})"
         modes = ", ".join(f"IF(FIND_IN_SET('{mode}', @@sql_mode), '{mode}', NULL)" for mode in _KEPT_MODES)
         yield f"sql_mode = CONCAT_WS(',', {modes})"
-        yield f"sql_select_limit = {_NO_LIMIT}, sql_auto_is_null = 0, sql_notes = 0, div_precision_increment = 20"
+        yield f"sql_select_limit = {NO_LIMIT}, sql_auto_is_null = 0, sql_notes = 0, div_precision_increment = 20"
         # Groups are found by sorting, which by default reads only the first 1,024 bytes of a key.
         yield "max_sort_length = 32768, sort_buffer_size = 2097152"
         # Shorter than the time-out, so that a lock is reported as one, and retried.
@@ -115,11 +115,15 @@ class Connection:
                 told = without_row_values(message, statement.sql)
                 raise self._session.error(f"the server had to guess at a value ({code}: {told}).", "bad_sql")
 
-    def expected_rows(self, sql: str) -> float:
+    def explain(self, sql: str) -> list[dict[str, Any]]:
         self.open()
+        self._limit_rows(None)
         with self._translated(), self._driver.cursor(DictCursor) as cursor:
             cursor.execute(f"EXPLAIN {sql}")
-            return float(cursor.fetchone()["rows"] or 0)
+            return list(cursor.fetchall())
+
+    def expected_rows(self, sql: str) -> float:
+        return float(self.explain(sql)[0]["rows"] or 0)
 
     def begin_snapshot(self) -> dict[object, Any]:
         """Gives a place for what is learnt in this snapshot, and true only in it."""
@@ -145,7 +149,7 @@ class Connection:
     def _limit_rows(self, most: int | None) -> None:
         if most != self._row_limit:
             with self._translated():
-                self._driver.query(f"SET SESSION sql_select_limit = {most or _NO_LIMIT}")
+                self._driver.query(f"SET SESSION sql_select_limit = {most or NO_LIMIT}")
             self._row_limit = most
 
     def kill(self) -> None:

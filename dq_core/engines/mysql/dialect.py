@@ -14,13 +14,16 @@ class MySqlDialect(Dialect):
     title = "MySQL"
     lexicon = Lexicon(backslash_escapes=True, line_comment=r"--(?=[\x00-\x20\x7f]|\Z)|#")
     size_meaning = "an estimate, from the server's statistics of the whole table's data and indexes"
+    sorting_hint = "SQL_BIG_RESULT "
 
     def implied(self, condition: Node) -> Iterable[Node]:
         return implied_ranges(condition)
 
     def source_sql(self, node: t.Source) -> str:
+        if node.index is None:
+            return super().source_sql(node)
         # Under FORCE INDEX, MySQL 8 does not look into the index, and estimates one row.
-        return super().source_sql(node) + (f" USE INDEX ({self.quote(node.index)})" if node.index else "")
+        return f"{super().source_sql(node)} USE INDEX ({node.index and self.quote(node.index)})"
 
     def moment_sql(self, node: t.Moment) -> str:
         return f"'{node.value.date() if node.kind == Kind.DATE else node.value}'"

@@ -52,7 +52,7 @@ class Narrowing:
         for index in self._indexes.values():
             held = {name.lower() for name in (*index.columns, *primary.columns)}
             if index.whole and self._searches(index):
-                if self._names(self._query) <= held:
+                if t.Item(t.STAR) not in self._query.items and self._names(self._query) <= held:
                     # The index alone answers the query.
                     return
                 where = tuple(

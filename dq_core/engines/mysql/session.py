@@ -5,12 +5,14 @@ from dataclasses import replace
 from dq_core.engines.base import Rows, Session, Settings, Statement
 from dq_core.engines.mysql import schema
 from dq_core.engines.mysql.connection import Connection
-from dq_core.engines.mysql.narrowing import Narrowing
+from dq_core.engines.mysql.grouping import Samples
 from dq_core.engines.mysql.offsets import FixedOffsetDialect, offset_changes
 from dq_core.engines.mysql.source import MySqlSource
+from dq_core.engines.mysql.tuning import Tuning
 from dq_core.errors import RuleError, or_error
 from dq_core.filters.partitions import Partition
 from dq_core.sql.tables import Kind, TableFacts, TableName
+from dq_core.sql.tree import Column
 
 # How long past the server's own time-out to wait for a server that has gone silent.
 _GRACE_SECONDS = 15
@@ -26,6 +28,7 @@ class MySqlSession(Session):
         self._lanes = {0: self._first}
         self._zone_known = False
         self._timestamp_columns: set[str] = set()
+        self._samples = Samples()
 
     def read_facts(self, table: TableName) -> TableFacts:
         self._first.open()
@@ -46,20 +49,20 @@ class MySqlSession(Session):
                 self._lanes[lane] = self._first
         return 0 if self._lanes[lane] is self._first else lane
 
-    def narrowed(self, statement: Statement) -> Statement:
-        if not statement.scan:
+    def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
+        return or_error(self._samples.has_many_groups, self.describe(table), by, self._first) is True
+
+    def tuned(self, statement: Statement) -> Statement:
+        if not statement.query:
             return statement
-        query, understood = statement.scan
-        table = query.sources[0].table
-        assert isinstance(table, TableName)
-        narrowing = Narrowing(query, understood, self.describe(table), self.dialect.write)
-        narrower = or_error(narrowing.narrowed, self._lanes[statement.lane])
-        if isinstance(narrower, RuleError):
+        tuning = Tuning(self, self._samples, self._lanes[statement.lane], statement.understood)
+        query = or_error(tuning.tuned, statement.query)
+        if isinstance(query, RuleError):
             # The plain statement will meet any other fault again, and report it.
-            if narrower.reason in ("timeout", "killed"):
-                raise narrower
+            if query.reason in ("timeout", "killed"):
+                raise query
             return statement
-        return replace(statement, sql=self.dialect.statement(narrower)) if narrower else statement
+        return statement if query == statement.query else replace(statement, sql=self.dialect.statement(query))
 
     def rows(self, statement: Statement) -> Rows:
         return self._lanes[statement.lane].rows(statement)

@@ -1,0 +1,54 @@
+"""Chooses how the server finds groups.
+
+It keeps them in a temporary table, which is ten times slower than sorting once it has spilt to disk.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from dq_core.engines.mysql.connection import Connection
+from dq_core.engines.mysql.dialect import MySqlDialect
+from dq_core.sql import tree as t
+from dq_core.sql.tables import TableFacts
+
+SAMPLE_ROWS, MANY_IN_SAMPLE = 10_000, 2_500
+# Sorted groups are told apart by max_sort_length bytes of each value, and 15 keys must fit the sort buffer.
+_LONGEST_VALUE, _LONGEST_KEY = 2_000, 6_000
+
+
+def can_sort_by(table: TableFacts, columns: Iterable[t.Column]) -> bool:
+    lengths = [_characters(table.column(column.name).type) for column in columns]
+    return max(lengths, default=0) <= _LONGEST_VALUE and sum(lengths) <= _LONGEST_KEY
+
+
+def _characters(type_name: str) -> int:
+    if declared := re.match(r"(?:var)?(?:char|binary)\((\d+)\)", type_name):
+        return int(declared[1])
+    short = re.match(r"(tiny|small|medium|big)?int|decimal|float|double|bit|date|time|year|enum|set|uuid", type_name)
+    return 20 if short else _LONGEST_VALUE + 1
+
+
+class Samples:
+    """Tells many groups from few by a table's first rows, in no index's order and under no filter."""
+
+    def __init__(self) -> None:
+        self._counted: dict[t.Select, int] = {}
+
+    def has_many_groups(self, table: TableFacts, by: tuple[t.Column, ...], connection: Connection) -> bool:
+        if not (table.is_big and can_sort_by(table, by)):
+            return False
+        rows = t.Select(tuple(map(t.Item, dict.fromkeys(by))), (t.Source(table.name, index=""),), limit=SAMPLE_ROWS)
+        query = t.select(t.COUNT_ALL, source=replace(t.select(t.STAR, source=rows), distinct=True))
+        if query not in self._counted:
+            [(self._counted[query],)] = connection.fetch(MySqlDialect().write(query))
+        return self._counted[query] >= MANY_IN_SAMPLE
+
+
+def arrives_in_order(table: TableFacts, query: t.Select) -> bool:
+    """Whether an index gives the rows group by group, so that there is nothing to sort."""
+    first = query.group_by[0]
+    return any(
+        isinstance(first, t.Column) and index.columns[0] == first.name and (index.name == "PRIMARY" or not query.where)
+        for index in table.indexes or ()
+    )

@@ -1,0 +1,112 @@
+"""References and row comparisons, as the MySQL engine tunes them."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.planning.plans import both_ways
+from tests.support.backends import spec_of
+
+COPIED = "LIMIT 18446744073709551615"
+TYPES = [
+    "INT",
+    "BIGINT UNSIGNED",
+    "INT(3) ZEROFILL",
+    "VARCHAR(9)",
+    "CHAR(9)",
+    "TEXT",
+    "VARCHAR(9) COLLATE utf8mb4_bin",
+    "VARCHAR(9) COLLATE utf8mb4_unicode_ci",
+    "VARCHAR(9) CHARSET utf8mb3",
+    "VARCHAR(9) CHARSET latin1",
+    "VARCHAR(9) CHARSET gbk",
+    "ENUM('a', '7', '1')",
+]
+VALUES = st.lists(st.sampled_from(["a", "A", "á", "a ", "7", "007", "7x", "1", "", "?", "😀", "订", None]), max_size=6)
+
+
+def fill(db, mine, theirs, own_keys, their_keys, index=""):
+    db.create("t", {"k": mine, "n": "int"}, [(key, n % 2) for n, key in enumerate([*own_keys, *map(str, range(30))])])
+    rows = [(key, n % 2) for n, key in enumerate([*their_keys, *map(str, range(20, 80))])]
+    db.create("u", {"k": theirs, "n": "int"}, rows, extra=index)
+    db.execute("ANALYZE TABLE t, u")
+
+
+def orphans(columns="k", table="u", **references):
+    return spec_of([{"assertion": f"orphan_count({columns}) = 0", "references": {"table": table, **references}}])
+
+
+def test_a_copied_reference_finds_the_same_orphans_in_every_collation(db):
+    seen = Counter()
+
+    @given(st.sampled_from(TYPES), st.sampled_from(TYPES), VALUES, VALUES, st.sampled_from(["k", "k, n"]))
+    def compare(mine, theirs, own_keys, their_keys, columns):
+        fill(db, mine, theirs, own_keys, their_keys)
+        [check] = both_ways(db, orphans(columns)).checks
+        seen[check.status, COPIED in (check.sql or "")] += 1
+
+    compare()
+    assert seen["fail", True] > seen.total() / 2
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "index", "copied"),
+    [
+        ("INT", "INT", "", True),
+        ("INT", "INT", "KEY (k)", False),
+        ("INT", "INT", "KEY (n, k)", True),
+        ("VARCHAR(9)", "INT", "KEY (k)", True),
+        ("VARCHAR(9)", "VARCHAR(9)", "KEY (k)", False),
+        ("VARCHAR(9)", "VARCHAR(9) CHARSET latin1", "KEY (k)", True),
+    ],
+)
+def test_a_reference_is_searched_by_some_index(db, mine, theirs, index, copied):
+    fill(db, mine, theirs, [], [], index)
+    check = db.run_spec(orphans()).checks[0]
+    assert (check.value, COPIED in check.sql) == ("20", copied)
+    [search] = [step for step in db.execute(f"EXPLAIN {check.sql}") if step[1] == "DEPENDENT SUBQUERY"]
+    assert "ref" in search
+
+
+def test_a_view_is_a_reference_like_any_other(db):
+    fill(db, "INT", "INT", [], [])
+    db.execute("CREATE OR REPLACE VIEW v AS SELECT * FROM u")
+    [check] = both_ways(db, orphans(table="v", filter="n = 0")).checks
+    assert (check.value, COPIED in check.sql) == ("25", True)
+
+
+def test_text_still_matches_a_uuid_as_a_uuid(mariadb):
+    mariadb.create("t", {"k": "text"}, [(f"{n:032}",) for n in range(1, 4)])
+    mariadb.create("u", {"k": "UUID"}, [(f"{n:032}",) for n in range(2, 60)])
+    [check] = both_ways(mariadb, orphans()).checks
+    assert (check.value, COPIED in check.sql) == ("1", True)
+
+
+def compared(db, kind, mine, theirs):
+    for table, values in (("t", mine), ("u", theirs)):
+        db.create(table, {"k": "int", "v": kind}, [*values, *((n, "same") for n in range(10, 40))])
+    db.execute("ANALYZE TABLE t, u")
+    sides = [{"tables": name, "name": name, "primary": name == "t", "dataSource": {"name": "db"}} for name in "tu"]
+    rule = {"assertion": "diff(rows, u.rows) = 0", "diff": {"keyFields": "k", "fields": "v"}}
+    return both_ways(db, {"datasets": sides, "rules": [rule]}).checks[0]
+
+
+ROWS = st.lists(st.tuples(st.sampled_from([None, 1, 2, 3]), st.sampled_from([None, "", "a", "A", "a ", "a\0"])))
+
+
+def test_rows_compared_by_sorting_differ_in_the_same_keys(db):
+    @given(ROWS, ROWS)
+    def compare(mine, theirs):
+        check = compared(db, "text", mine, theirs)
+        differing = (Counter(mine) - Counter(theirs)) + (Counter(theirs) - Counter(mine))
+        assert (check.value, "SQL_BIG_RESULT" in check.sql) == (str(len({key for key, _ in differing})), True)
+
+    compare()
+
+
+@pytest.mark.parametrize(("kind", "length", "sorts"), [("MEDIUMTEXT", 40_000, False), ("VARCHAR(1900)", 1899, True)])
+def test_long_values_that_differ_only_at_their_end_differ(db, kind, length, sorts):
+    check = compared(db, kind, [(1, "😀" * length + "a")], [(1, "😀" * length + "b")])
+    assert (check.value, "SQL_BIG_RESULT" in check.sql) == ("1", sorts)
