@@ -24,7 +24,7 @@ from tempfile import TemporaryDirectory
 from dq_core.engines.sources import Address
 from dq_core.history.database import Database
 from dq_core.history.packing import pack
-from dq_core.history.runs import outcome_key, task_key, write_run
+from dq_core.history.runs import outcome_key, task_key, write_runs
 from dq_core.result import CheckResult, Origin, Result
 from tests.support.airflow_cluster import Cluster
 
@@ -79,7 +79,7 @@ def fill_store(file, arguments):
 def write_table(connection, table, runs):
     origin, base, status = runs[-1]
     result = result_at(table, base, status)
-    write_run(connection, result, origin, [table] * len(result.checks))
+    write_runs(connection, [result], origin, [table] * len(result.checks))
     monitor = connection.exec_driver_sql("SELECT id FROM dq_monitors WHERE table_name = ?", (table,)).scalar_one()
     keys, packed = [outcome_key(origin, check) for check in result.checks], pack(result.to_json())
     stored, days, outcomes = [], [], []

@@ -49,11 +49,14 @@ def main(arguments: Namespace) -> int:
 
 
 def _with_progress(starts: range, total: int) -> Iterator[int]:
+    if not sys.stderr.isatty():
+        yield from starts
+        return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
         task = progress.add_task("Base times", total=total)
         for start in starts:
             yield start

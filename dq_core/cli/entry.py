@@ -123,6 +123,8 @@ def script() -> int:
     """`dq` as a process of its own."""
     # Most objects here are modules' and live to the end: collecting among them is a fifth of a short run.
     gc.set_threshold(200_000)
+    # Or pydantic reads every installed package's entry points, for plugins that have no business with a spec.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Specs are UTF-8 whatever the locale, and so is what is printed of them.
     cast(TextIOWrapper, sys.stdout).reconfigure(encoding="utf-8", errors="backslashreplace")
     status = main()

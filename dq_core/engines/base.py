@@ -13,7 +13,7 @@ from dq_core.filters.partitions import Partition
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TableFacts, TableName
-from dq_core.sql.tree import Column, Query
+from dq_core.sql.tree import Column, Query, Select
 from dq_core.timevars.base import zone_name
 
 DEFAULT_QUERY_TIMEOUT = 3600.0
@@ -116,6 +116,9 @@ class Session(ABC):
 
     def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
         return False
+
+    def expected_rows(self, query: Select) -> float:
+        return 0
 
     def tuned(self, statement: Statement) -> Statement:
         """A cheaper statement with the same answer, to be run at once."""

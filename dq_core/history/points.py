@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 import sqlalchemy as sa
@@ -58,7 +58,7 @@ def with_later_points(connection: sa.Connection, series: Sequence[str], second: 
 
 
 def write_points(connection: sa.Connection, points: Sequence[Point]) -> None:
-    upsert(connection, tables.series, [asdict(each) for each in {point.series for point in points}], replace=False)
+    upsert(connection, tables.series, [vars(each) for each in {point.series for point in points}], replace=False)
     guarded: dict[tuple[int, int], list[str]] = defaultdict(list)
     for point in points:
         if point.same_rows_until:

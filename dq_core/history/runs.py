@@ -3,8 +3,9 @@
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -24,8 +25,8 @@ AHEAD_SECONDS = 2 * 86_400
 class _Run:
     id: str
     base_time: int
-    timezone: str
     origin: Origin
+    result: Result
 
 
 def task_key(origin: Origin) -> str:
@@ -37,29 +38,33 @@ def outcome_key(origin: Origin, check: CheckResult) -> str:
     return digest([origin.dag_id, origin.task_id, check.key])
 
 
-def write_run(connection: sa.Connection, result: Result, origin: Origin, table_names: Sequence[str]) -> None:
-    """`table_names` has each check's table as the spec names it, time variables and all."""
+def write_runs(
+    connection: sa.Connection, results: Sequence[Result], origin: Origin, table_names: Sequence[str]
+) -> None:
+    """Of one spec, in order of base time. `table_names` has each check's table as the spec names it."""
     now = int(time.time())
-    base = result.base_time
-    run = _Run(f"{time.time_ns():016x}{uuid.uuid4().hex[:16]}", int(base.timestamp()), zone_name(base), origin)
-    row = {"id": run.id, "task_key": task_key(origin), "base_time": run.base_time, "finished_at": now}
-    connection.execute(
-        tables.runs.insert(), row | asdict(origin) | {"status": result.status, "result": pack(result.to_json())}
-    )
-    upsert(connection, tables.outcomes, [_outcome(run, check) for check in result.checks])
-    by_table: dict[tuple[str, str], list[CheckResult]] = defaultdict(list)
-    for check, name in zip(result.checks, table_names, strict=True):
-        by_table[check.source, name].append(check)
-    _write_monitors(connection, run, by_table)
+    runs = [
+        _Run(f"{time.time_ns():016x}{uuid.uuid4().hex[:16]}", int(result.base_time.timestamp()), origin, result)
+        for result in results
+    ]
+    common = asdict(origin) | {"task_key": task_key(origin), "finished_at": now}
+    rows = [
+        {"id": run.id, "base_time": run.base_time, "status": run.result.status, "result": pack(run.result.to_json())}
+        for run in runs
+    ]
+    connection.execute(tables.runs.insert(), [row | common for row in rows])
+    upsert(connection, tables.outcomes, [_outcome(run, check) for run in runs for check in run.result.checks])
+    _write_monitors(connection, [monitor for run in runs for monitor in _monitors(run, table_names)])
     samples = [
         {
             "run": run.id,
             "position": position,
             "expires_at": now + OFFENDING_ROWS_DAYS * 86_400,
-            "content": pack(asdict(rows)),
+            "content": pack(asdict(check.failed_rows)),
         }
-        for position, check in enumerate(result.checks)
-        if (rows := check.failed_rows)
+        for run in runs
+        for position, check in enumerate(run.result.checks)
+        if check.failed_rows
     ]
     upsert(connection, tables.offending_rows, samples)
     _expire_rows(connection)
@@ -81,22 +86,36 @@ def _outcome(run: _Run, check: CheckResult) -> dict[str, object]:
     }
 
 
-def _write_monitors(connection: sa.Connection, run: _Run, by_table: dict[tuple[str, str], list[CheckResult]]) -> None:
+def _monitors(run: _Run, table_names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    by_table: dict[tuple[str, str], list[CheckResult]] = defaultdict(list)
+    for check, name in zip(run.result.checks, table_names, strict=True):
+        by_table[check.source, name].append(check)
     task = {"dag_id": run.origin.dag_id, "task_id": run.origin.task_id}
-    monitors, days = [], []
     for (source, name), checks in by_table.items():
-        key = digest([task, run.origin.map_index, source, name])
-        state = {"base_time": run.base_time, "run": run.id, "status": worst(check.weight for check in checks)}
-        about = {"source": source, "table_name": name, "summary": _summary(checks), "timezone": run.timezone}
-        monitors.append({"id": key, **task, **about, **state})
-        days.append({"monitor": key, **state})
+        yield task | {
+            "id": digest([task, run.origin.map_index, source, name]),
+            "source": source,
+            "table_name": name,
+            "summary": _summary(checks),
+            "timezone": zone_name(run.result.base_time),
+            "base_time": run.base_time,
+            "run": run.id,
+            "status": worst(check.weight for check in checks),
+        }
+
+
+def _write_monitors(connection: sa.Connection, monitors: Sequence[dict[str, Any]]) -> None:
+    days = [{"monitor": row["id"]} | {key: row[key] for key in ("base_time", "run", "status")} for row in monitors]
     upsert(connection, tables.calendar, days)
-    upsert(connection, tables.monitors, monitors, replace=False)
+    latest = {row["id"]: row for row in monitors}
+    upsert(connection, tables.monitors, list(latest.values()), replace=False)
     column = tables.monitors.c
-    for monitor in sorted(monitors, key=lambda row: str(row["id"])):
-        # A run at a mistyped time in the future must not hide every real one.
-        replaced = (column.base_time <= run.base_time) | (column.base_time > int(time.time()) + AHEAD_SECONDS)
-        connection.execute(tables.monitors.update().where(column.id == monitor["id"], replaced), monitor)
+    # A run at a mistyped time in the future must not hide every real one.
+    replaced = (column.base_time <= sa.bindparam("at")) | (column.base_time > int(time.time()) + AHEAD_SECONDS)
+    connection.execute(
+        tables.monitors.update().where(column.id == sa.bindparam("monitor"), replaced),
+        [row | {"monitor": key, "at": row["base_time"]} for key, row in sorted(latest.items())],
+    )
 
 
 def _summary(checks: Sequence[CheckResult]) -> str:

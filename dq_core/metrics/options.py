@@ -109,3 +109,7 @@ class Options(Keys):
         None, description="For freshness of text or numbers: yyyymmdd, unix_seconds, unix_milliseconds and the like."
     )
     diff: RowDiff | None = None
+
+
+NO_OPTIONS = Options.model_construct()
+OPTION_NAMES = tuple(Options.model_fields)

@@ -12,6 +12,8 @@ from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 from dq_core.sql.tables import NUMBERS, TIMES, Kind
 
+Pair = tuple[Node, Node]
+
 
 def orphan(subject: Subject) -> Offence:
     """As with a foreign key, a row with a NULL in its key refers to nothing."""
@@ -35,7 +37,7 @@ def orphan(subject: Subject) -> Offence:
     return Offence(t.all_of([*present, t.Not(t.Exists(t.select(t.ONE, source=known, where=matches), reference=True))]))
 
 
-def comparable(left: t.Column, right: t.Column) -> tuple[Node, Node]:
+def comparable(left: t.Column, right: t.Column) -> Pair:
     kinds = {left.kind, right.kind}
     if kinds == {Kind.TEXT, Kind.INTEGER}:
         # As numbers, MySQL would match '7x' with 7, and MaxCompute would round long ids.
@@ -53,19 +55,26 @@ def same_sides() -> RuleError:
     return RuleError("both sides of the comparison are the same rows on the same source. Check their connections.")
 
 
+def compared_values(primary: Subject, reference: Subject) -> tuple[list[Pair], list[Pair]]:
+    """The key's columns, and the fields, each as the primary has it and as the reference has it."""
+    if primary.rows.source is not reference.rows.source:
+        raise RuleError("diff(rows, ...) needs both datasets on one source. Across sources, compare metrics.")
+    assert primary.options.diff
+    keys, fields = (
+        [comparable(column_of(primary.table, a), column_of(reference.table, b)) for a, b in _names(given or [])]
+        for given in (primary.options.diff.key_fields, primary.options.diff.fields)
+    )
+    # A change of case is a difference in a field, whatever the collation says.
+    return keys, [(t.Exact(a), t.Exact(b)) if _is_text(a) else (a, b) for a, b in fields]
+
+
 def differing_keys(primary: Subject, reference: Subject) -> tuple[Cell, t.Select]:
     """The count of keys that differ, and a query for those keys.
 
     Each side's rows count +1 or -1, so equal rows cancel. That needs no FULL JOIN, and takes NULL as equal to NULL.
     """
-    if primary.rows.source is not reference.rows.source:
-        raise RuleError("diff(rows, ...) needs both datasets on one source. Across sources, compare metrics.")
-    assert primary.options.diff
-    keys = _pairs(primary, reference, primary.options.diff.key_fields)
-    fields = _pairs(primary, reference, primary.options.diff.fields or [])
-    # A change of case is a difference in a field, whatever the collation says.
-    values = [(t.Exact(a), t.Exact(b)) if _is_text(a) else (a, b) for _, a, b in fields]
-    values = [(a, b) for _, a, b in keys] + values
+    keys, fields = compared_values(primary, reference)
+    values = [*keys, *fields]
     if (primary.rows, primary.when) == (reference.rows, reference.when) and all(a == b for a, b in values):
         raise same_sides()
     slots = [t.Column(f"value_{number}") for number in range(len(values))]
@@ -92,7 +101,9 @@ def differing_keys(primary: Subject, reference: Subject) -> tuple[Cell, t.Select
         ),
         t.Text("fields differ"),
     )
-    named = [t.Item(slot, name) for slot, (name, _, _) in zip(key_slots, keys, strict=True)]
+    assert primary.options.diff
+    names = _names(primary.options.diff.key_fields)
+    named = [t.Item(slot, name) for slot, (name, _) in zip(key_slots, names, strict=True)]
     listing = replace(t.select(*named, t.Item(verdict, "dq_difference"), source=unmatched), group_by=key_slots)
     counting = t.select(t.COUNT_ALL, source=replace(t.select(*key_slots, source=unmatched), group_by=key_slots))
     return Cell(primary.rows.source, counting, primary.rows.full_scan or reference.rows.full_scan), listing
@@ -102,6 +113,5 @@ def _is_text(value: Node) -> bool:
     return isinstance(value, t.AsText) or (isinstance(value, t.Column) and value.kind == Kind.TEXT)
 
 
-def _pairs(primary: Subject, reference: Subject, given: Sequence[FieldPair | str]) -> list[tuple[str, Node, Node]]:
-    names = [(pair, pair) if isinstance(pair, str) else (pair.primary, pair.reference) for pair in given]
-    return [(a, *comparable(column_of(primary.table, a), column_of(reference.table, b))) for a, b in names]
+def _names(given: Sequence[FieldPair | str]) -> list[tuple[str, str]]:
+    return [(pair, pair) if isinstance(pair, str) else (pair.primary, pair.reference) for pair in given]

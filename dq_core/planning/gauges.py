@@ -15,6 +15,7 @@ from dq_core.metrics.measures import Aggregate, Cell, Constant, Minus, Over, Qua
 from dq_core.metrics.relations import differing_keys, same_sides
 from dq_core.metrics.subject import Subject
 from dq_core.planning.full_scans import full_scan, refuse_full_scans
+from dq_core.planning.matching import differing_keys_by_join
 from dq_core.planning.offenders import Offenders, offending_rows
 from dq_core.planning.reader import Memory, Reader
 from dq_core.planning.shortcuts import with_schema_shortcuts
@@ -70,7 +71,10 @@ class Gauges:
     def build(self, check: Check, base: datetime) -> Gauge:
         scope = Scope(base, {**self.variables, **check.rule.parameters})
         sides = [_Side(check, term, self, scope) for term in check.rule.terms]
-        gauge = _rows_compared(*sides) if sides[0].compares_rows else _compared([side.gauge() for side in sides])
+        if sides[0].compares_rows:
+            gauge = _rows_compared(*sides, tuned=self.tuned)
+        else:
+            gauge = _compared([side.gauge() for side in sides])
         if check.rule.filters and not any(side.uses_filter for side in sides):
             message = "custom SQL gets the rule's `filter` only where it writes ${filter}, and this query does not."
             raise sides[0].reader.located(check.rule.filters[-1], message)
@@ -218,9 +222,11 @@ def _compared(sides: list[Gauge]) -> Gauge:
     )
 
 
-def _rows_compared(primary: _Side, reference: _Side) -> Gauge:
+def _rows_compared(primary: _Side, reference: _Side, *, tuned: bool) -> Gauge:
     mine, theirs = primary.subject(), reference.subject()
     count, listing = differing_keys(mine, theirs)
+    if tuned and (joined := differing_keys_by_join(mine, theirs)):
+        count = replace(count, query=joined)
     gauge = primary.plain(
         count if primary.check.rule.comparison == "diff" else Over(count, theirs.count(), endless=True), mine
     )

@@ -14,6 +14,8 @@ from dq_core.sql import tree as t
 # Time for each row, against 1 for a plain aggregate, as measured on MariaDB.
 _SCAN, _DISTINCT, _REGEX, _GROUPING, _CONDITION = 10, 17, 8, 8, 1
 _WINDOWS_TOGETHER = 16
+# With fewer, a second connection costs about what it saves.
+FEWEST_ROWS_TO_DIVIDE = 25_000
 
 
 def lanes(gauges: Sequence[Gauge]) -> list[list[Gauge]]:
@@ -53,7 +55,12 @@ def _divided(scan: list[Gauge], width: int) -> list[list[Gauge]]:
     rows = _big_slice(scan[0])
     parts = _balanced(list(by_column.values()), width)
     worthwhile = rows and is_indexed(rows) and not scan[0].groups and min(map(_cost, parts)) >= 1.8 * _SCAN
-    return parts if worthwhile else [scan]
+    return parts if rows and worthwhile and _expected_rows(rows) >= FEWEST_ROWS_TO_DIVIDE else [scan]
+
+
+def _expected_rows(rows: Slice) -> float:
+    where = (part for part in rows.where if not t.has_subquery(part))
+    return rows.source.expected_rows(t.select(t.ONE, source=rows.table, where=where))
 
 
 def _balanced(parts: list[list[Gauge]], width: int) -> list[list[Gauge]]:

@@ -14,7 +14,7 @@ from dq_core.engines.sources import Address
 from dq_core.errors import RuleError, SpecError, or_error
 from dq_core.history.database import Database
 from dq_core.history.points import write_points
-from dq_core.history.runs import write_run
+from dq_core.history.runs import write_runs
 from dq_core.history.series import series_of
 from dq_core.judging.verdicts import Verdict, judge
 from dq_core.planning.access import facts_of, index_advice
@@ -163,8 +163,7 @@ class Run:
             write_points(
                 connection, past.points_to_write([o.gauge for o in outcomes if o.gauge and o.verdict.status == "fail"])
             )
-            for result in results:
-                write_run(connection, result, self._options.origin, [check.table for check in self._spec.checks])
+            write_runs(connection, results, self._options.origin, [check.table for check in self._spec.checks])
 
         failure = or_error(self._store.write, write) if self._store else None
         if not failure:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dq_core.errors import Location, Problem
-from dq_core.metrics.options import Options
+from dq_core.metrics.options import NO_OPTIONS, Options
 from dq_core.metrics.units import Unit
 from dq_core.spec.assertion import Anomaly, Change
 from dq_core.spec.document import Place
@@ -85,7 +85,7 @@ class Rule:
     sampling: Sampling
     terms: tuple[Term, ...]
     comparison: Literal["diff", "diff_percent"] | None = None
-    options: Options = field(default_factory=Options.model_construct)
+    options: Options = NO_OPTIONS
     group_by: tuple[str, ...] = ()
     over_time: Change | Anomaly | SchemaChange | None = None
     thresholds: Thresholds = field(default_factory=Thresholds)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dq_core.errors import Mistake, Problem, SpecError, excerpt, located, suggestion
-from dq_core.metrics.options import Options
+from dq_core.metrics.options import NO_OPTIONS, OPTION_NAMES, Options
 from dq_core.metrics.units import Unit
 from dq_core.spec.assertion import Anomaly, Assertion, Change, parse_assertion, tidy
 from dq_core.spec.document import Place
@@ -126,12 +126,11 @@ def _metric_rule(text: str, keys: RuleKeys, place: Place, context: Context) -> R
             raise Mistake("anomaly detection finds its own band for one value, and takes no threshold or groups.")
     elif context.needs_threshold and not any(thresholds):
         raise Mistake(f'"{excerpt(text)}" has no threshold. Add one, such as "> 0", or a pass, warn or fail clause.')
+    options = {name: value for name in OPTION_NAMES if (value := getattr(keys, name))}
     return replace(
         _rule(text, keys, place, context, terms),
         comparison=assertion.comparison,
-        options=Options.model_construct(
-            **{name: value for name, value in keys if value and name in Options.model_fields}
-        ),
+        options=Options.model_construct(**options) if options else NO_OPTIONS,
         group_by=group_by,
         over_time=assertion.over_time,
         thresholds=thresholds,
@@ -158,7 +157,7 @@ def _thresholds(key: str, keys: RuleKeys, place: Place, unit: Unit) -> Iterator[
 
 def _schema_rule(text: str, keys: RuleKeys, place: Place, context: Context) -> Rule:
     refuse_unknown_keys((), keys, place)
-    if context.filters or context.group_by or keys.passing or any(getattr(keys, key) for key in Options.model_fields):
+    if context.filters or context.group_by or keys.passing or any(getattr(keys, key) for key in OPTION_NAMES):
         raise Mistake("`change for schema` takes only `warn` and `fail` clauses: no filter, groups or `pass`.")
     if context.needs_threshold and not (keys.warn or keys.fail):
         raise Mistake('`change for schema` needs a `warn` or `fail` clause, such as "when column delete".')

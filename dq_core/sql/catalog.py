@@ -4,7 +4,7 @@ from typing import Protocol
 
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.tables import TableFacts, TableName
-from dq_core.sql.tree import Column
+from dq_core.sql.tree import Column, Select
 
 
 class Catalog(Protocol):
@@ -24,6 +24,10 @@ class Catalog(Protocol):
         """A guess, good only for choosing a plan."""
         ...
 
+    def expected_rows(self, query: Select) -> float:
+        """A guess at how many rows it reads, good only for choosing a plan."""
+        ...
+
 
 class NoSchema:
     """A source that is not connected: it takes every name on trust."""
@@ -38,3 +42,6 @@ class NoSchema:
 
     def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
         return False
+
+    def expected_rows(self, query: Select) -> float:
+        return 0

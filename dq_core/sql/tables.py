@@ -65,6 +65,7 @@ class ColumnFacts:
     type: str
     kind: Kind
     nullable: bool = True
+    collation: str | None = None
 
 
 @dataclass(frozen=True)

@@ -171,7 +171,7 @@ def test_series_ids_never_change():
 WRITERS, RUNS_EACH, CHECKS = 16, 6, 5
 
 
-def write_runs(url, writer, start, finished):
+def write_runss(url, writer, start, finished):
     """Every fourth writer is killed inside its third transaction, with the points written and the run not yet."""
     start.wait()
     for number in range(RUNS_EACH):
@@ -183,7 +183,7 @@ def write_runs(url, writer, start, finished):
             points.write_points(connection, [points.Point(each, second, 1, "replace") for each in series])
             if writer % 4 == 0 and number == 2:
                 os.kill(os.getpid(), signal.SIGKILL)
-            runs.write_run(connection, Result(datetime.fromtimestamp(second, UTC), checks), Origin(), ["t"] * CHECKS)
+            runs.write_runs(connection, [Result(datetime.fromtimestamp(second, UTC), checks)], Origin(), ["t"] * CHECKS)
 
         with opened(url) as database:
             database.write(write)
@@ -196,7 +196,7 @@ def test_sixteen_writers_on_a_new_store_some_killed_lose_no_run_and_leave_no_hal
     finished = tmp_path / "finished"
     finished.mkdir()
     start = context.Barrier(WRITERS)
-    writers = [context.Process(target=write_runs, args=(store, writer, start, finished)) for writer in range(WRITERS)]
+    writers = [context.Process(target=write_runss, args=(store, writer, start, finished)) for writer in range(WRITERS)]
     for process in writers:
         process.start()
     for process in writers:

@@ -1,6 +1,7 @@
 import pytest
 
 from dq_core.engines.mysql import grouping, narrowing
+from dq_core.planning import lanes
 from dq_core.sql import tables
 from tests.conftest import MYSQL_SERVERS
 
@@ -12,4 +13,5 @@ def db(request, open_backend):
         patch.setattr(narrowing, "FEWEST_ROWS", 3)
         patch.setattr(tables, "BIG_TABLE_ROWS", 10)
         patch.setattr(grouping, "MANY_IN_SAMPLE", 3)
+        patch.setattr(lanes, "FEWEST_ROWS_TO_DIVIDE", 3)
         yield backend

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dq_core.planning import lanes
 from tests.engines.test_mysql_faults import account
 from tests.planning.plans import answers, run
 from tests.support.backends import outcomes, spec_of
@@ -191,6 +192,12 @@ def test_heavy_rules_use_a_second_connection_unless_the_account_may_have_only_on
     assert (len(divided.statements), len(whole.statements), outcomes(divided)) == (2, 1, outcomes(whole))
     with account(db, "t", require="WITH MAX_USER_CONNECTIONS 1") as url:
         assert outcomes(run(db, spec, [0], url=url)[0]) == outcomes(whole)
+
+
+def test_a_small_slice_of_a_big_table_keeps_to_one_connection(db, monkeypatch):
+    monkeypatch.setattr(lanes, "FEWEST_ROWS_TO_DIVIDE", 100)
+    fill(db, LEDGER)
+    assert len(run(db, spec_of(HEAVY, filter=RANGE))[0].statements) == 1
 
 
 def test_a_rules_numbers_come_from_one_snapshot_under_a_concurrent_writer(db):

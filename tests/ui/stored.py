@@ -2,7 +2,7 @@
 
 from dq_core.engines.sources import Address
 from dq_core.history.database import Database
-from dq_core.history.runs import write_run
+from dq_core.history.runs import write_runs
 from dq_core.result import CheckResult, Result
 
 
@@ -16,7 +16,7 @@ def store(where, runs):
 
     def write(connection):
         for origin, base, checks in runs:
-            write_run(connection, Result(base, checks), origin, [check.table for check in checks])
+            write_runs(connection, [Result(base, checks)], origin, [check.table for check in checks])
 
     with Database(where if isinstance(where, Address) else Address("sqlite", path=str(where))) as database:
         database.write(write)

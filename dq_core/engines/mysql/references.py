@@ -4,7 +4,6 @@ With no index that serves, it would read the whole referenced table again for ea
 it cannot merge is read once instead, and indexed by the server itself.
 """
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +11,8 @@ from dq_core.engines.mysql.connection import NO_LIMIT, Connection
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
-from dq_core.sql.tables import Kind, TableName
+from dq_core.sql.tables import ColumnFacts, Kind, TableName
 
-_COLLATED = re.compile("(var)?char|(tiny|medium|long)?text|enum|set")
 # A search that reads no more rows than this for each checked row is as good as one by an index.
 _FEW_ROWS = 20
 # So many numbers fit the server's default 16 MB for a table in memory, where a search takes half the time.
@@ -70,9 +68,9 @@ class References:
     def _as_compared(self, value: Node, mine: Node, key: t.Column, source: t.Source) -> Node:
         """An index serves only in the collation that the comparison has."""
         assert isinstance(source.table, t.Select)
-        types = [self._type(self.query, mine), self._type(source.table, value)]
-        # MariaDB's UUID and INET6 read as text, but compare as themselves.
-        if not any(map(_COLLATED.match, types)) or any(name.startswith(("uuid", "inet")) for name in types):
+        columns = [self._column(self.query, mine), self._column(source.table, value)]
+        # MariaDB's UUID and INET6 read as text, but have no collation and compare as themselves.
+        if {bool(column.collation) for column in columns if column.kind == Kind.TEXT} != {True}:
             return value
         both = t.Concat((t.Call("MAX", (mine,)), t.Call("MAX", (key,))))
         items = tuple(t.Item(t.Call(name, (both,))) for name in ("CHARSET", "COLLATION"))
@@ -81,10 +79,10 @@ class References:
         converted = t.Call("CONVERT", (t.Phrase((value, t.Word("USING"), t.Column(charset))),))
         return t.Phrase((converted, t.Word("COLLATE"), t.Column(collation)))
 
-    def _type(self, query: t.Select, value: Node) -> str:
+    def _column(self, query: t.Select, value: Node) -> ColumnFacts:
         table, [column] = query.sources[0].table, t.columns_in(value)
         assert isinstance(table, TableName)
-        return self.catalog.describe(table).column(column.name).type
+        return self.catalog.describe(table).column(column.name)
 
     def _write(self, node: Node) -> str:
         return self.catalog.dialect.write(node)

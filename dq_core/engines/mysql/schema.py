@@ -32,17 +32,16 @@ def about_table(columns: str, table: TableName, dialect: Dialect) -> str:
 
 
 def read_facts(table: TableName, fetch: Fetch, dialect: Dialect, server_version: str) -> TableFacts:
-    described = fetch(f"SHOW COLUMNS FROM {dialect.write(table)}")
+    described = fetch(f"SHOW FULL COLUMNS FROM {dialect.write(table)}")
     found = fetch(about_table("ENGINE, TABLE_ROWS, CREATE_OPTIONS", table, dialect))
     storage, rows, options = found[0] if len(found) == 1 else (None, None, None)
     # Views, MERGE tables and the like declare constraints that nothing enforces.
     enforced = storage == "InnoDB" and not _SHARDING_PROXIES.search(server_version)
     columns = []
-    for name, declared, nullable, *_ in described:
+    for name, declared, collation, nullable, *_ in described:
         type_name = declared.decode() if isinstance(declared, bytes) else declared
-        columns.append(
-            ColumnFacts(name, type_name, kind_by_pattern(type_name, _KINDS), nullable != "NO" or not enforced)
-        )
+        kind = kind_by_pattern(type_name, _KINDS)
+        columns.append(ColumnFacts(name, type_name, kind, nullable != "NO" or not enforced, collation))
     if not enforced:
         return TableFacts(table, tuple(columns))
     indexes = _indexes(fetch(f"SHOW INDEX FROM {dialect.write(table)}"))

@@ -12,7 +12,7 @@ from dq_core.engines.mysql.tuning import Tuning
 from dq_core.errors import RuleError, or_error
 from dq_core.filters.partitions import Partition
 from dq_core.sql.tables import Kind, TableFacts, TableName
-from dq_core.sql.tree import Column
+from dq_core.sql.tree import Column, Select
 
 # How long past the server's own time-out to wait for a server that has gone silent.
 _GRACE_SECONDS = 15
@@ -51,6 +51,10 @@ class MySqlSession(Session):
 
     def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
         return or_error(self._samples.has_many_groups, self.describe(table), by, self._first) is True
+
+    def expected_rows(self, query: Select) -> float:
+        rows = or_error(lambda: self._first.expected_rows(self.dialect.write(query)))
+        return 0 if isinstance(rows, RuleError) else rows
 
     def tuned(self, statement: Statement) -> Statement:
         if not statement.query:

@@ -25,10 +25,11 @@ class Tuning:
             return query.map(self.tuned)
         if not query.sources:
             return query
-        [source] = query.sources
+        # A table that is joined on is searched by its key.
+        source, *joined = query.sources
         if not isinstance(source.table, TableName):
             inner = replace(source, table=self.tuned(source.table))
-            return replace(query, sources=(inner,), sorts=bool(query.group_by) and self._sorts_derived(query))
+            return replace(query, sources=(inner, *joined), sorts=bool(query.group_by) and self._sorts_derived(query))
         table, write = self.catalog.describe(source.table), self.catalog.dialect.write
         understood = (*self.understood, *query.where)
         query = narrowing.Narrowing(query, understood, table, write).narrowed(self.connection) or query

@@ -1,0 +1,57 @@
+"""Compares two tables' rows by a join, where the schema proves that a key has one row on each side."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dq_core.metrics.relations import Pair, compared_values
+from dq_core.metrics.subject import Subject
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.tables import Kind
+
+# Kinds of which = and GROUP BY take the same values as equal.
+_PLAIN = frozenset({Kind.TEXT, Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.DATETIME})
+
+
+def differing_keys_by_join(primary: Subject, reference: Subject) -> t.Select | None:
+    """A key that both sides have counts once rather than twice, and not at all where its fields agree."""
+    keys, fields = compared_values(primary, reference)
+    kinds = [{column.kind for value in pair for column in t.columns_in(value)} for pair in (*keys, *fields)]
+    plain = all(len(each) == 1 and each <= _PLAIN for each in kinds)
+    if not (primary.table.is_big and plain and _is_unique_on_both(keys, primary, reference)):
+        return None
+    pairs = [*keys, *fields]
+    mine, theirs = (
+        t.select(
+            *(t.Item(pair[side], f"value_{number}") for number, pair in enumerate(pairs)),
+            source=subject.table.name,
+            where=subject.where,
+        )
+        for side, subject in enumerate([primary, reference])
+    )
+    slots = [
+        (t.Column(f"value_{n}", kind, "dq_primary"), t.Column(f"value_{n}", kind, "dq_reference"))
+        for n, [kind] in enumerate(kinds)
+    ]
+    matched = slots[0][1]
+    agree = [t.any_of([t.Compare("=", a, b), t.And((t.IsNull(a), t.IsNull(b)))]) for a, b in slots[len(keys) :]]
+    count: Node = t.Arithmetic("+", t.COUNT_ALL, t.Scalar(replace(theirs, items=(t.Item(t.COUNT_ALL),))))
+    for shared in (matched, t.only_when(t.all_of(agree), matched)):
+        count = t.Arithmetic("-", count, t.Call("COUNT", (shared,)))
+    same_key = t.all_of(t.Compare("=", a, b) for a, b in slots[: len(keys)])
+    return t.Select(
+        (t.Item(count),), (t.Source(mine, "dq_primary"), t.Source(theirs, "dq_reference", "LEFT JOIN", same_key))
+    )
+
+
+def _is_unique_on_both(keys: Sequence[Pair], *sides: Subject) -> bool:
+    """A key that is unique in one collation may repeat in another."""
+    collations = set()
+    for side, subject in enumerate(sides):
+        columns = [subject.table.column(t.columns_in(pair[side])[0].name) for pair in keys]
+        names = {column.name for column in columns}
+        unique = any(each.unique and each.whole and set(each.columns) <= names for each in subject.table.indexes or ())
+        if not unique or any(column.nullable for column in columns):
+            return False
+        collations.add(tuple(column.collation for column in columns))
+    return len(collations) == 1
