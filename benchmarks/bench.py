@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 import pymysql
-from tools import install_peers, run_tool
+from tools import install_peers, run_tool, start_history
 from workloads import TABLES, WORKLOADS
 
 from dq_core.engines.sources import Address
@@ -51,6 +51,13 @@ def load(server, tables):
         return connection.get_server_info().removeprefix("5.5.5-")
 
 
+def processor_ticks():
+    """Busy, and stolen by a virtual machine's host, which slows two connections more than one. Linux alone tells."""
+    stat = Path("/proc/stat")
+    user, nice, system, *_, stolen = map(int, stat.read_text().split()[1:9]) if stat.exists() else [0] * 4
+    return user + nice + system, stolen
+
+
 def measure(workload, server, peers, repeats):
     entrants = [("dq", None), *(("by_hand", way) for way in workload.by_hand), *((peer, None) for peer in peers)]
     timings = {entrant: [] for entrant in entrants}
@@ -83,7 +90,7 @@ def row(workload, timings):
         return inside, whole if tool == "dq" else inside + (whole - inside) * workload.days
 
     ours, peers = times("dq"), {tool: times(tool) for tool, _ in timings if tool in PEERS}
-    cells = [workload.title, "{:.2f} ({:.2f})".format(*ours)]
+    cells = [workload.title, f"{ours[0]:.3f} ({ours[1]:.2f})"]
     cells += ["{:.2f} ({:.2f})".format(*peers[tool]) if tool in peers else "" for tool in PEERS]
     for part, target in enumerate(workload.targets):
         fastest = min((each[part] for each in peers.values()), default=0)
@@ -104,16 +111,21 @@ def main():
     arguments = parser.parse_args()
     workloads = [WORKLOADS[name] for name in arguments.workloads or WORKLOADS]
     install_peers()
+    start_history()
     with server_at(arguments.server) as server:
         needed = [name for each in workloads for name in (each.table, *(rule.other for rule in each.rules)) if name]
         version = load(server, dict.fromkeys(needed))
         print(f"{version}, {os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}\n")
         header = ["workload", "dq-core", *PEERS.values(), "ahead in process", "ahead as a process", "by hand"]
         print("| " + " | ".join([*header, "dq-core / by hand", "MB"]) + " |\n" + "| --- " * (len(header) + 2) + "|")
+        before = processor_ticks()
         for workload in workloads:
             peers = [peer for peer in arguments.peers.split(",") if peer]
             timings = measure(workload, server | {"database": DATABASE}, peers, arguments.repeats)
             print("| " + " | ".join(row(workload, timings)) + " |", flush=True)
+        busy, stolen = (now - then for now, then in zip(processor_ticks(), before, strict=True))
+        if busy:
+            print(f"\nThe machine's host withheld {stolen / (busy + stolen):.1%} of the processor time asked for.")
 
 
 if __name__ == "__main__":

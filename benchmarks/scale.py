@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import DATABASE, load, server_at
-from tools import HOME, timed
+from tools import HOME, start_history, timed
 from workloads import RANGE
 
 from dq_core.engines.sources import Address
@@ -116,6 +116,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--server", help="a MariaDB URL, as for bench.py")
     HOME.mkdir(parents=True, exist_ok=True)
+    start_history()
     print("| input | smaller | larger | time grows |\n| --- | --- | --- | --- |")
     planning()
     with server_at(parser.parse_args().server) as server:

@@ -12,10 +12,13 @@ from zoneinfo import ZoneInfo
 import yaml
 from workloads import Rule, Workload
 
+from dq_core.engines.sources import Address
 from dq_core.filters.variables import Scope
+from dq_core.history.database import Database
 
 HERE = Path(__file__).parent
 HOME = HERE.parent / ".local" / "bench"
+STORE = HOME / "data" / "dq-core" / "history.db"
 ZONE = "Asia/Shanghai"
 # Each list is one `uv pip install`. Soda's own pin of the connector cannot connect.
 PEER_PACKAGES = {
@@ -53,6 +56,13 @@ def install_peers():
                 install = [uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", python_of(name)]
                 subprocess.run([*install, *packages], check=True)
             (HOME / name / "installed").touch()
+
+
+def start_history():
+    """A store in today's format, made before any clock starts."""
+    STORE.unlink(missing_ok=True)
+    with Database(Address("sqlite", path=str(STORE))) as store:
+        store.read(lambda _: None)
 
 
 def python_of(tool):
@@ -100,7 +110,7 @@ def run_tool(tool, workload: Workload, server, way=None):
 
 def dq_command(workload, server):
     source = {"filter": workload.filter, "dataSource": {"name": "db"}}
-    others = [{"name": "other", "tables": [rule.other], **source} for rule in workload.rules if rule.other]
+    others = [{"name": "other", "tables": [rule.other], **source} for rule in workload.rules if "diff" in rule.metric]
     spec = {
         "datasets": [{"tables": [workload.table], "primary": True, **source}, *others],
         "rules": [dq_rule(rule) for rule in workload.rules],
@@ -115,8 +125,12 @@ def dq_command(workload, server):
 def dq_rule(rule: Rule):
     if rule.metric == "diff":
         return "diff(row_count, other.row_count) >= 0"
-    if rule.metric == "groups_under":
-        return f"row_count(group_by={rule.column}) >= {rule.least}"
+    if rule.metric == "diff_rows":
+        return {"assertion": "diff(rows, other.rows) >= 0", "diff": {"keyFields": "id", "fields": ["amount", "status"]}}
+    if rule.metric == "orphan_count":
+        return {"assertion": f"orphan_count({rule.column}) >= 0", "references": {"table": rule.other, "fields": "id"}}
+    if rule.metric in ("groups_under", "groups_over"):
+        return f"row_count(group_by={rule.column}) {'>=' if rule.metric == 'groups_under' else '<='} {rule.size}"
     valid = {"values": list(rule.values)} if rule.values else {"regex": rule.regex} if rule.regex else None
     keys = {"assertion": f"{rule.metric}({rule.column or ''}) >= 0", "filter": rule.where, "valid": valid}
     return {key: value for key, value in keys.items() if value}

@@ -13,9 +13,9 @@ class Rule:
     where: str | None = None
     values: tuple[str, ...] = ()
     regex: str | None = None
-    # For `groups_under`: how many groups of `column` have fewer rows than this.
-    least: int | None = None
-    # For `diff`: the row count less that of this table.
+    # For `groups_under` and `groups_over`: how many groups of `column` have fewer rows than this, or more.
+    size: int | None = None
+    # The second table: of `diff` (row counts), `diff_rows` (by id) and `orphan_count` (its id).
     other: str | None = None
 
 
@@ -83,6 +83,12 @@ TABLES = {
     ),
     "unindexed": _orders("unindexed", 2_000_000, 50, "PRIMARY KEY (id)"),
     "tiny": _orders("tiny", 200, 10, _INDEXED),
+    "users": ["CREATE TABLE users (id BIGINT PRIMARY KEY) SELECT seq AS id FROM seq_0_to_299000"],
+    "mirror": [
+        "CREATE TABLE mirror LIKE orders",
+        "INSERT INTO mirror SELECT * FROM orders WHERE id % 50021",
+        "UPDATE mirror SET amount = amount + 1 WHERE id % 30011 = 0",
+    ],
     "wide": [
         f"CREATE TABLE wide (id INT PRIMARY KEY, dt CHAR(8) NOT NULL, {' INT, '.join(_WIDE)} INT, KEY by_dt (dt))",
         "INSERT INTO wide SELECT seq, 20260301 + (seq - 1) DIV 30000, "
@@ -110,10 +116,13 @@ MIXED = [
     Rule("invalid_count", "status", values=STATUSES),
     Rule("invalid_count", "channel", values=("app", "web")),
     Rule("invalid_count", "order_no", regex="^NO[0-9]{12}$"),
-    Rule("groups_under", "shop_id", least=220),
-    Rule("groups_under", "status", least=100_000),
+    Rule("groups_under", "shop_id", size=220),
+    Rule("groups_under", "status", size=100_000),
     Rule("diff", other="orders_copy"),
 ]
+GROUPED = [Rule("row_count"), Rule("groups_over", "user_id", size=9)]
+REFERRING = [Rule("row_count"), Rule("orphan_count", "user_id", other="users")]
+MIRRORED = [Rule("row_count"), Rule("diff_rows", other="mirror")]
 WIDE = [Rule(metric, column) for column in _WIDE for metric in ("missing_count", "min", "max", "avg", "sum")]
 
 RANGE = "created_at >= '$[yyyy-mm-dd-1]' AND created_at < '$[yyyy-mm-dd]'"
@@ -144,6 +153,9 @@ WORKLOADS = {
     "wide": Workload("200 columns, 1,000 rules", "wide", DT, WIDE, EITHER),
     "tiny": Workload("200 rows, with uniqueness", "tiny", RANGE, UNIQUE, ("one statement",), targets=(2, 1)),
     "mixed": Workload("validity, groups and a comparison", "orders", RANGE, MIXED, EITHER),
+    "groups": Workload("243,000 groups", "orders", RANGE, GROUPED, EITHER),
+    "reference": Workload("a reference to 300,000 keys", "orders", RANGE, REFERRING, EITHER),
+    "rows": Workload("two tables, row by row", "orders", RANGE, MIRRORED, EITHER),
     "backfill": Workload("30-day backfill", "history", RANGE, UNIQUE, EITHER, days=30, targets=(3, 3)),
     "backfill_unindexed": Workload(
         "30-day backfill, no index", "unindexed", RANGE, PLAIN, ("by day",), days=30, targets=(3, 3)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 JOB = json.loads(Path(sys.argv[1]).read_text())
 SERVER = JOB["server"]
+OWN_QUERY = ("diff", "diff_rows", "orphan_count", "groups_under", "groups_over")
 
 
 def report(measure):
@@ -16,14 +17,23 @@ def report(measure):
     print(json.dumps({"seconds": time.perf_counter() - started, "values": values}, default=str))
 
 
-def own_query(rule, where):
-    """For rules that a peer has no check of its own for."""
-    table = JOB["table"]
-    if rule["metric"] == "diff":
-        counts = (f"(SELECT COUNT(*) FROM {name} WHERE {where})" for name in (table, rule["other"]))
-        return "SELECT " + " - ".join(counts)
-    small = f"SELECT 1 FROM {table} WHERE {where} GROUP BY {rule['column']} HAVING COUNT(*) < {rule['least']}"
-    return f"SELECT COUNT(*) FROM ({small}) small"
+def own_query(rule, where, rows=None):
+    """The best SQL that we know, for rules that not every peer has a check for. `rows` is a faster FROM ... WHERE."""
+    metric, column, other = rule["metric"], rule["column"], rule["other"]
+    rows = rows or f"{JOB['table']} WHERE {where}"
+    if metric == "diff":
+        return "SELECT " + " - ".join(f"(SELECT COUNT(*) FROM {name} WHERE {where})" for name in (JOB["table"], other))
+    if metric == "orphan_count":
+        return f"SELECT SUM({column} NOT IN (SELECT id FROM {other})) FROM {rows}"
+    if metric == "diff_rows":
+        same = "b.id IS NOT NULL AND a.amount <=> b.amount AND BINARY a.status = b.status"
+        return (
+            f"SELECT COUNT(*) + (SELECT COUNT(*) FROM {other} WHERE {where}) - COUNT(b.id) - SUM({same}) "
+            f"FROM (SELECT * FROM {rows}) a LEFT JOIN (SELECT * FROM {other} WHERE {where}) b USING (id)"
+        )
+    sign, hint = ("<", "") if metric == "groups_under" else (">", "SQL_BIG_RESULT ")
+    groups = f"SELECT {hint}1 FROM {rows} GROUP BY {column} HAVING COUNT(*) {sign} {rule['size']}"
+    return f"SELECT COUNT(*) FROM ({groups}) found"
 
 
 def listed(values):

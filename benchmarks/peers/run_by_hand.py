@@ -3,9 +3,7 @@
 from functools import cache
 
 import pymysql
-from job import JOB, SERVER, listed, own_query, report
-
-OWN_QUERY = ("diff", "groups_under")
+from job import JOB, OWN_QUERY, SERVER, listed, own_query, report
 
 
 def value_sql(rule):
@@ -47,15 +45,16 @@ def fetch(sql):
 
 
 def measure(where):
-    table, narrowed = JOB["table"], where
+    rows = f"{JOB['table']} WHERE {where}"
     if JOB["way"] == "key range":
-        [(low, high)] = fetch(f"SELECT MIN(id), MAX(id) FROM {table} WHERE {where}")
-        table, narrowed = f"{table} FORCE INDEX (PRIMARY)", f"id BETWEEN {low} AND {high} AND {where}"
-    shared = iter(fetch(f"SELECT {values} FROM {table} WHERE {narrowed}")[0])
+        [(low, high)] = fetch(f"SELECT MIN(id), MAX(id) FROM {rows}")
+        narrowed = f"{JOB['table']} FORCE INDEX (PRIMARY) WHERE id BETWEEN {low} AND {high} AND {where}"
+    else:
+        narrowed = rows
+    # The index alone gives a count.
+    shared = iter(fetch(f"SELECT {values} FROM {rows if values == 'COUNT(*)' else narrowed}")[0])
     return [
-        fetch(own_query(rule, where if rule["other"] else narrowed))[0][0]
-        if rule["metric"] in OWN_QUERY
-        else next(shared)
+        fetch(own_query(rule, where, narrowed))[0][0] if rule["metric"] in OWN_QUERY else next(shared)
         for rule in JOB["rules"]
     ]
 

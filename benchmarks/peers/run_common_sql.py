@@ -5,7 +5,7 @@ import logging
 import pymysql
 from airflow.providers.common.sql.hooks.sql import DbApiHook
 from airflow.providers.common.sql.operators.sql import SQLCheckOperator, SQLColumnCheckOperator, SQLTableCheckOperator
-from job import JOB, SERVER, listed, own_query, report
+from job import JOB, OWN_QUERY, SERVER, listed, own_query, report
 
 logging.disable(logging.CRITICAL)
 COLUMN_CHECKS = {"missing_count": "null_check", "duplicate_count": "unique_check", "min": "min", "max": "max"}
@@ -43,7 +43,7 @@ def measure(where):
         wanted.append(name and (rule["column"], name))
         if name:
             columns.setdefault(rule["column"], {})[name] = {"geq_to": 0}
-        elif rule["metric"] in ("diff", "groups_under"):
+        elif rule["metric"] in OWN_QUERY:
             execute(SQLCheckOperator, sql=f"SELECT ({own_query(rule, where)}) IS NOT NULL")
         else:
             checks[f"r{number}"] = table_check(rule)

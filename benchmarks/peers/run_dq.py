@@ -1,8 +1,9 @@
-"""dq-core in process, with its default history store. As for the peers, imports come before the clock starts."""
+"""`dq`, from reading its arguments to printing JSON. As for the peers, imports come before the clock starts."""
 
 import contextlib
 import io
 import json
+import sys
 import time
 
 import sqlalchemy.dialects.mysql.pymysql
@@ -12,15 +13,15 @@ from job import JOB
 import dq_core.cli.backfill
 import dq_core.cli.run
 import dq_core.engines.mysql.session  # noqa: F401
-from dq_core.cli import main
+from dq_core.cli import script
 
+sys.argv[1:] = JOB["command"]
 started = time.perf_counter()
-with contextlib.redirect_stdout(io.StringIO()) as printed:
-    main(JOB["command"])
+with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())) as printed:
+    script()
 seconds = time.perf_counter() - started
-result = json.loads(printed.getvalue())
-print(
-    json.dumps(
-        {"seconds": seconds, "values": [c["value"] for run in result.get("runs", [result]) for c in run["checks"]]}
-    )
-)
+result = json.loads(printed.buffer.getvalue())
+runs = result.get("runs", [result])
+# A run that could not write its history has done less than a user's.
+assert not [note for run in runs for note in run["notes"] if "not in the history" in note], runs[0]["notes"]
+print(json.dumps({"seconds": seconds, "values": [check["value"] for run in runs for check in run["checks"]]}))

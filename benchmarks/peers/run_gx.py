@@ -5,7 +5,7 @@ import re
 import great_expectations as gx
 import sqlalchemy.dialects.mysql.pymysql  # noqa: F401
 from great_expectations import expectations as ex
-from job import JOB, SERVER, own_query, report
+from job import JOB, OWN_QUERY, SERVER, own_query, report
 
 AGGREGATES = {
     "min": ex.ExpectColumnMinToBeBetween,
@@ -17,9 +17,8 @@ AGGREGATES = {
 
 def expectation(rule, where):
     metric, column = rule["metric"], rule["column"]
-    if metric in ("diff", "groups_under"):
-        query = f"SELECT * FROM ({own_query(rule, where)}) own WHERE EXISTS (SELECT 1 FROM {{batch}})"
-        return ex.UnexpectedRowsExpectation(unexpected_rows_query=query)
+    if metric in OWN_QUERY:
+        return ex.UnexpectedRowsExpectation(unexpected_rows_query=own_query(rule, where))
     if metric in AGGREGATES:
         return AGGREGATES[metric](column=column, min_value=0)
     if metric == "row_count":
@@ -35,7 +34,7 @@ def expectation(rule, where):
 
 def value_of(rule, result):
     # It counts every row of a repeated key, and its own queries give rows.
-    if rule["metric"] in ("diff", "groups_under", "duplicate_count"):
+    if rule["metric"] in (*OWN_QUERY, "duplicate_count"):
         return None
     if rule["metric"] == "missing_percent":
         return result["unexpected_percent"] / 100

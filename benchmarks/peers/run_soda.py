@@ -3,7 +3,7 @@
 import json
 
 import soda.data_sources.mysql_data_source  # noqa: F401
-from job import JOB, SERVER, own_query, report
+from job import JOB, OWN_QUERY, SERVER, own_query, report
 from soda.common.config_helper import ConfigHelper
 from soda.scan import Scan
 
@@ -12,7 +12,7 @@ assert not ConfigHelper.get_instance().send_anonymous_usage_stats
 
 def check(number, rule, where):
     metric, keys = rule["metric"], {"name": f"r{number}"}
-    if metric in ("diff", "groups_under"):
+    if metric in OWN_QUERY:
         return {f"own{number} > -999999999": keys | {f"own{number} query": own_query(rule, where)}}
     keys |= {"filter": rule["where"]} if rule["where"] else {}
     keys |= {"valid values": rule["values"]} if rule["values"] else {}

@@ -6,10 +6,12 @@ A gauge is never divided: each connection has its own snapshot, and a rule's num
 from collections import defaultdict
 from collections.abc import Sequence
 
+from dq_core.errors import or_error
 from dq_core.metrics.measures import Aggregate, Cell, Measure, Size, Slice
 from dq_core.planning.access import facts_of, is_indexed
 from dq_core.planning.gauges import Gauge
 from dq_core.sql import tree as t
+from dq_core.sql.tables import TableFacts
 
 # Time for each row, against 1 for a plain aggregate, as measured on MariaDB.
 _SCAN, _DISTINCT, _REGEX, _GROUPING, _CONDITION = 10, 17, 8, 8, 1
@@ -25,7 +27,9 @@ def lanes(gauges: Sequence[Gauge]) -> list[list[Gauge]]:
     ordinals = {second: number for number, second in enumerate(sorted({gauge.base.timestamp() for gauge in gauges}))}
     for gauge in gauges:
         rows = _big_slice(gauge)
-        if rows:
+        if cells := _big_cells(gauge):
+            scans[cells].append(gauge)
+        elif rows:
             # Without an index, neighbouring windows share a scan.
             window = ordinals[gauge.base.timestamp()] // (1 if is_indexed(rows) else _WINDOWS_TOGETHER)
             scans[rows.source, rows.table, window, gauge.groups].append(gauge)
@@ -39,12 +43,22 @@ def lanes(gauges: Sequence[Gauge]) -> list[list[Gauge]]:
 
 
 def _big_slice(gauge: Gauge) -> Slice | None:
-    measures = [*gauge.presence, *gauge.value.measures()]
-    slices = [measure.rows for measure in measures if isinstance(measure, Aggregate)]
-    sources = [*(rows.source for rows in slices), *(m.source for m in measures if isinstance(m, Cell | Size))]
-    if not slices or any(source.connections == 1 for source in sources):
-        return None
-    return slices[0] if facts_of(slices[0]).is_big else None
+    slices = [measure.rows for measure in (*gauge.presence, *gauge.value.measures()) if isinstance(measure, Aggregate)]
+    return slices[0] if slices and _may_share(gauge) and facts_of(slices[0]).is_big else None
+
+
+def _big_cells(gauge: Gauge) -> tuple[Cell, ...]:
+    """Statements that share no scan. One that is custom SQL is taken to read the checked table."""
+    cells = tuple(measure for measure in gauge.value.measures() if isinstance(measure, Cell))
+    table = or_error(gauge.source.describe, gauge.table) if cells and _may_share(gauge) else None
+    return cells if isinstance(table, TableFacts) and table.is_big else ()
+
+
+def _may_share(gauge: Gauge) -> bool:
+    measures = (*gauge.presence, *gauge.value.measures())
+    sources = [each.rows.source for each in measures if isinstance(each, Aggregate)]
+    sources += [each.source for each in measures if isinstance(each, Cell | Size)]
+    return all(source.connections > 1 for source in sources)
 
 
 def _divided(scan: list[Gauge], width: int) -> list[list[Gauge]]:
@@ -80,6 +94,6 @@ def _cost(gauges: list[Gauge]) -> int:
 
 def _measure_cost(measure: Measure) -> int:
     if not isinstance(measure, Aggregate):
-        return _SCAN
+        return 2 * _SCAN
     regexes = sum(isinstance(node, t.Matches) for part in measure.when for node in part.walk())
     return (_DISTINCT if measure.function == "DISTINCT" else 1) + _CONDITION * len(measure.when) + _REGEX * regexes

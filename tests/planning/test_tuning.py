@@ -194,6 +194,16 @@ def test_heavy_rules_use_a_second_connection_unless_the_account_may_have_only_on
         assert outcomes(run(db, spec, [0], url=url)[0]) == outcomes(whole)
 
 
+def test_custom_queries_on_a_big_table_run_side_by_side(db):
+    fill(db, LEDGER)
+    rules = [{"assertion": f"{name} > 0", name: {"query": f"SELECT CONNECTION_ID() AS {name}"}} for name in "xyz"]
+    spec = spec_of(rules)
+    used = [
+        {check.value for check in run(db, spec, url=db.url + tail)[0].checks} for tail in ("", "?max_connections=1")
+    ]
+    assert list(map(len, used)) == [2, 1]
+
+
 def test_a_small_slice_of_a_big_table_keeps_to_one_connection(db, monkeypatch):
     monkeypatch.setattr(lanes, "FEWEST_ROWS_TO_DIVIDE", 100)
     fill(db, LEDGER)

@@ -92,9 +92,17 @@ class Narrowing:
         sample = [value for (value,) in connection.fetch(" UNION ALL ".join(f"({self._write(end)})" for end in ends))]
         if not sample or not pays(guess := (min(sample), max(sample))):
             return None
-        extremes = replace(selected, items=tuple(t.Item(t.Call(name, (key,))) for name in ("MIN", "MAX")))
-        [(low, high)] = connection.fetch(self._write(extremes))
-        return (low, high) if low is not None and ((low, high) == guess or pays((low, high))) else None
+        # Tested first, the guess spares nearly every row the filter and the aggregates.
+        strays = replace(
+            selected,
+            items=tuple(t.Item(t.Call(name, (key,))) for name in ("MIN", "MAX")),
+            where=(t.Not(_within(key, guess)), *selected.where),
+        )
+        [(low, high)] = connection.fetch(self._write(strays))
+        if low is None:
+            return guess
+        whole = min(low, guess[0]), max(high, guess[1])
+        return whole if pays(whole) else None
 
     def _from(self, index: str, query: t.Select, where: tuple[Node, ...]) -> t.Select:
         return replace(query, sources=(t.Source(self._table.name, index=index),), where=where)
