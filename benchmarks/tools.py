@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -71,15 +70,11 @@ def python_of(tool):
 
 def timed(command):
     """Its output, its seconds and its peak memory."""
-    started = time.perf_counter()
-    with (HOME / "errors.log").open("w+") as errors:
-        process = subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=errors, text=True)
-        output = process.stdout.read()
-        _, _, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        errors.seek(0)
-        assert output.strip(), f"{command} printed nothing:\n{errors.read()[-3000:]}"
-    return output, seconds, usage.ru_maxrss / 1024
+    launch = [sys.executable, "-S", HERE / "stopwatch.py", *command]
+    done = subprocess.run(launch, env=ENVIRONMENT, capture_output=True, text=True, check=True)
+    output, _, figures = done.stdout.rstrip().rpartition("\n")
+    assert output.strip(), f"{command} printed nothing:\n{done.stderr[-3000:]}"
+    return output, *map(float, figures.split())
 
 
 def run_script(tool, job):

@@ -6,7 +6,6 @@ import json
 import sys
 import time
 
-import sqlalchemy.dialects.mysql.pymysql
 import sqlalchemy.dialects.sqlite.pysqlite  # noqa: F401
 from job import JOB
 

@@ -110,9 +110,15 @@ def _sqlite(file: Path) -> sa.Engine:
 
 def _server(address: Address) -> sa.Engine:
     if address.engine == "mysql":
+        from dq_core.engines.mysql.driver import connector
         from dq_core.engines.mysql.source import MySqlSource
 
-        engine = MySqlSource.at(address).engine(read_timeout=3 * _PATIENCE_SECONDS, write_timeout=_PATIENCE_SECONDS)
+        connect = connector(
+            MySqlSource.at(address),
+            read_timeout=3 * _PATIENCE_SECONDS,
+            write_timeout=_PATIENCE_SECONDS,
+        )
+        engine = sa.create_engine("mysql+pymysql://", creator=connect, poolclass=sa.NullPool, hide_parameters=True)
         # No gap locks, so that runs on different series never wait for each other.
         return engine.execution_options(isolation_level="READ COMMITTED")
     if address.engine not in ("postgres", "postgresql"):

@@ -4,15 +4,13 @@ import logging
 import math
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
 import pymysql
 from pymysql.cursors import DictCursor, SSCursor
-from sqlalchemy import Engine, PoolProxiedConnection
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from dq_core.engines.base import Rows, Session, Statement, batches, without_row_values
 from dq_core.engines.mysql.dialect import MySqlDialect
@@ -31,9 +29,8 @@ NO_LIMIT = 2**64 - 1
 
 
 class Connection:
-    def __init__(self, engine: Engine, session: Session) -> None:
-        self._engine, self._session = engine, session
-        self._pooled: PoolProxiedConnection | None = None
+    def __init__(self, connect: Callable[[], Any], session: Session) -> None:
+        self._connect, self._session = connect, session
         self._driver: Any = None
         self._failure: RuleError | None = None
         self._running: str | None = None
@@ -51,8 +48,7 @@ class Connection:
         if self._driver:
             return
         with self._translated(connecting=True):
-            self._pooled = self._engine.raw_connection()
-            self._driver = self._pooled.driver_connection
+            self._driver = self._connect()
             self.server_version = self._driver.get_server_info()
             self._row_limit = None
             # START TRANSACTION READ ONLY alone would let DROP through.
@@ -158,18 +154,19 @@ class Connection:
             return
         thread = int(driver.thread_id())
         try:
-            with self._engine.connect() as other:
-                listed = other.exec_driver_sql(f"SELECT INFO FROM information_schema.PROCESSLIST WHERE ID = {thread}")
+            with self._connect() as other, other.cursor() as cursor:
+                cursor.execute(f"SELECT INFO FROM information_schema.PROCESSLIST WHERE ID = {thread}")
                 # After a restart, the id may be another client's.
-                if _opening(listed.scalar() or "") == _opening(sql):
-                    other.exec_driver_sql(f"KILL QUERY {thread}")
-        except (SQLAlchemyError, pymysql.MySQLError, OSError):
+                if any(_opening(running or "") == _opening(sql) for (running,) in cursor.fetchall()):
+                    cursor.execute(f"KILL QUERY {thread}")
+        except (pymysql.MySQLError, OSError):
             log.warning("Could not connect to kill MySQL thread %s. Its query ends at query_timeout.", thread)
 
     def close(self) -> None:
-        pooled, self._pooled, self._driver, self._running, self._snapshot = self._pooled, None, None, None, None
-        if pooled:
-            pooled.invalidate()
+        driver, self._driver, self._running, self._snapshot = self._driver, None, None, None
+        if driver:
+            with suppress(pymysql.MySQLError):
+                driver.close()
 
     @contextmanager
     def _translated(self, sql: str | None = None, *, connecting: bool = False) -> Iterator[None]:
@@ -182,8 +179,7 @@ class Connection:
             raise self._session.error(
                 "the connection's charset cannot hold this text. Use utf8mb4.", "bad_sql"
             ) from None
-        except (pymysql.MySQLError, DBAPIError, OSError) as raised:
-            error = raised.orig if isinstance(raised, DBAPIError) and raised.orig else raised
+        except (pymysql.MySQLError, OSError) as error:
             numbered = isinstance(error, pymysql.MySQLError) and len(error.args) == 2
             code, message = error.args if numbered else (0, str(error))
             raise self._fault(code, message or "the connection is closed", connecting) from None

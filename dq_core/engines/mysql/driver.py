@@ -1,13 +1,12 @@
-"""SQLAlchemy and PyMySQL, set up for a source."""
+"""PyMySQL, set up for a source or a history store."""
 
 import ssl
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import pymysql
-import sqlalchemy as sa
 
-if TYPE_CHECKING:
-    from dq_core.engines.mysql.source import MySqlSource
+from dq_core.engines.mysql.source import MySqlSource
 
 
 class _Connection(pymysql.Connection):
@@ -22,31 +21,32 @@ def _unverified_context() -> ssl.SSLContext:
     return context
 
 
-def create_engine(source: "MySqlSource", given: dict[str, Any]) -> sa.Engine:
-    """Without a pool, so that closing a connection closes it."""
+def connector(source: MySqlSource, **given: Any) -> Callable[[], Any]:
+    """Raises UsageError for TLS files that cannot be used. Only calling the result connects."""
     arguments = {
         **given,
         **source.tls.connect_arguments(),
+        "host": source.host,
+        "port": source.port,
+        "user": source.user,
         # As bytes, since PyMySQL would encode text as Latin-1.
         "password": source.password.encode(),
+        "database": source.database,
         "charset": source.charset,
         "unix_socket": source.socket,
         "connect_timeout": source.connect_timeout,
         "program_name": "dq-core",
     }
-    url = sa.URL.create("mysql+pymysql", source.user, None, source.host, source.port, source.database)
-    engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=arguments, hide_parameters=True)
 
-    @sa.event.listens_for(engine, "do_connect")
-    def connect(_dialect: object, _record: object, _positional: object, named: dict[str, Any]) -> _Connection:
-        connection = _Connection(**named)
+    def connect() -> _Connection:
+        connection = _Connection(**arguments)
         # Before 1.2, PyMySQL goes on in clear text when the server offers no TLS.
         if source.tls.required and not _is_encrypted(connection):
             connection.close()
             raise pymysql.OperationalError(2026, "TLS is required, but the server does not offer it")
         return connection
 
-    return engine
+    return connect
 
 
 def _is_encrypted(connection: _Connection) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from dq_core.engines.base import Rows, Session, Settings, Statement
 from dq_core.engines.mysql import schema
 from dq_core.engines.mysql.connection import Connection
+from dq_core.engines.mysql.driver import connector
 from dq_core.engines.mysql.grouping import Samples
 from dq_core.engines.mysql.offsets import FixedOffsetDialect, offset_changes
 from dq_core.engines.mysql.source import MySqlSource
@@ -23,8 +24,8 @@ class MySqlSession(Session):
         super().__init__(source, settings)
         self.connections = source.max_connections
         patience = settings.query_timeout + _GRACE_SECONDS
-        self._engine = source.engine(read_timeout=patience, write_timeout=patience, autocommit=True)
-        self._first = Connection(self._engine, self)
+        self._connect = connector(source, read_timeout=patience, write_timeout=patience, autocommit=True)
+        self._first = Connection(self._connect, self)
         self._lanes = {0: self._first}
         self._zone_known = False
         self._timestamp_columns: set[str] = set()
@@ -43,7 +44,7 @@ class MySqlSession(Session):
 
     def open_lane(self, lane: int) -> int:
         if lane not in self._lanes:
-            self._lanes[lane] = Connection(self._engine, self)
+            self._lanes[lane] = Connection(self._connect, self)
             # An account may be allowed only one connection.
             if or_error(self._lanes[lane].open):
                 self._lanes[lane] = self._first

@@ -4,15 +4,12 @@ import json
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from dq_core.engines.base import Session, Settings, Source
 from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.engines.sources import Address, refuse_unknown_options
 from dq_core.errors import UsageError
-
-if TYPE_CHECKING:
-    from sqlalchemy import Engine
 
 _TLS_FILES = ("ca", "capath", "cert", "key", "cipher")
 _TLS_SWITCHES = ("mode", "disabled", "verify_cert", "verify_identity", "check_hostname", "verify_mode", "key_password")
@@ -147,8 +144,3 @@ class MySqlSource(Source):
         from dq_core.engines.mysql.session import MySqlSession
 
         return MySqlSession(self, settings)
-
-    def engine(self, **arguments: Any) -> "Engine":
-        from dq_core.engines.mysql.driver import create_engine
-
-        return create_engine(self, arguments)
