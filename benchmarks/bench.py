@@ -96,8 +96,8 @@ def row(workload, timings):
         fastest = min((each[part] for each in peers.values()), default=0)
         # The general target is for workloads that take a peer over a second.
         applies = workload.targets != (2, 1.5) or min((each[0] for each in peers.values()), default=0) > 1
-        ratio = fastest / ours[part]
-        cells.append(f"{ratio:.1f}x" + (f" ({'met' if ratio >= target else 'misses'} {target:g}x)" if applies else ""))
+        ratio = math.floor(10 * fastest / ours[part]) / 10
+        cells.append(f"{ratio}x" + (f" ({'met' if ratio >= target else 'misses'} {target:g}x)" if applies else ""))
     hand = times("by_hand")[0]
     return [*cells, f"{hand:.3f}", f"{ours[0] / hand:.2f}x", f"{max(t.megabytes for t in timings['dq', None]):.0f}"]
 

@@ -73,6 +73,9 @@ TABLES = {
     "orders": _orders("orders", 5_000_000, 10, _INDEXED),
     "orders_copy": _orders("orders_copy", 1_000_000, 10, _INDEXED),
     "random_key": _orders("random_key", 2_000_000, 10, "PRIMARY KEY (id), KEY by_dt (dt)", "CHAR(32)", "MD5(seq)"),
+    "text_key": _orders(
+        "text_key", 3_000_000, 10, _INDEXED, "VARCHAR(26)", "CONCAT('01J', LPAD(CONV(seq, 10, 32), 23, '0'))"
+    ),
     "history": _orders("history", 4_000_000, 400, _INDEXED),
     "partitioned": _orders(
         "partitioned",
@@ -147,6 +150,7 @@ WORKLOADS = {
         targets=(5, 3),
     ),
     "random_key": Workload("dt over a random key, with uniqueness", "random_key", DT, UNIQUE, ("one statement",)),
+    "text_key": Workload("a text key in time order, 19 rules", "text_key", RANGE, PLAIN, EITHER),
     "partitioned": Workload("partitioned, with uniqueness", "partitioned", RANGE, UNIQUE, ("one statement",)),
     "unindexed": Workload("no index, with uniqueness", "unindexed", RANGE, UNIQUE, ("one statement",)),
     "unindexed_plain": Workload("no index, 19 rules", "unindexed", RANGE, PLAIN, ("one statement",)),

@@ -1,5 +1,6 @@
 """What each tool's script shares. It runs in the tool's own environment, and prints its time and values."""
 
+import encodings.idna  # noqa: F401
 import json
 import sys
 import time

@@ -48,7 +48,7 @@ def measure(where):
     rows = f"{JOB['table']} WHERE {where}"
     if JOB["way"] == "key range":
         [(low, high)] = fetch(f"SELECT MIN(id), MAX(id) FROM {rows}")
-        narrowed = f"{JOB['table']} FORCE INDEX (PRIMARY) WHERE id BETWEEN {low} AND {high} AND {where}"
+        narrowed = f"{JOB['table']} FORCE INDEX (PRIMARY) WHERE id BETWEEN {low!r} AND {high!r} AND {where}"
     else:
         narrowed = rows
     # The index alone gives a count.

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import sqlite3  # noqa: F401
 import sys
 import time
 

@@ -7,11 +7,13 @@ from collections import Counter
 from contextlib import closing
 from datetime import datetime, timedelta
 from itertools import count, takewhile
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dq_core.engines.mysql import narrowing
 from dq_core.planning import lanes
 from tests.engines.test_mysql_faults import account
 from tests.planning.plans import answers, run
@@ -153,6 +155,45 @@ def test_what_the_schema_proves_is_left_out_and_a_date_function_becomes_a_key_ra
         "SELECT COUNT(*), COUNT(`code`) FROM `t` USE INDEX (`PRIMARY`) WHERE `id` BETWEEN 540 AND 582 "
         "AND `at` >= '2026-03-05 00:00:00' AND `at` < '2026-03-06 00:00:00' AND DATE(`at`) = '2026-03-05'"
     ]
+
+
+KEYS = {
+    "BIGINT UNSIGNED": lambda n: 2**64 - 1000 + n,
+    "VARCHAR(9)": lambda n: f"{'aB_d'[n // 100]}{n:03}",
+    "VARCHAR(9) COLLATE utf8mb4_bin": lambda n: f"{'Ba'[n // 200]}'\\{n:03}",
+    "BINARY(3)": lambda n: n.to_bytes(2),
+}
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_a_key_range_misses_no_row_of_the_slice(db, kind):
+    narrowed = Counter()
+
+    @settings(max_examples=settings.default.max_examples // 4)
+    @given(st.integers(0, 380), st.sets(st.integers(0, 399), max_size=3))
+    def compare(first, strays):
+        chosen = {*range(first, first + 20), *strays}
+        # The strays lie in the middle of the index, where its ends do not show them.
+        times = {n: f"2026-03-05 12:{(30 if n in strays else n - first) % 60}" for n in chosen}
+        times |= {first + 19: "2026-03-05 23:00"}
+        rows = [(KEYS[kind](n), times.get(n, "2026-03-01"), n) for n in range(400)]
+        db.create("t", {"k": kind, "at": "datetime", "n": "int"}, rows, extra="PRIMARY KEY (k), KEY (at)")
+        db.execute("ANALYZE TABLE t")
+        check = db.check("sum(n) >= 0", filter=RANGE)
+        assert check.value == str(sum(chosen))
+        narrowed[check.sql.count("BETWEEN")] += 1
+
+    with mock.patch.object(narrowing, "_SAMPLE", 1):
+        compare()
+    assert narrowed[1] > 0 < narrowed[2]
+
+
+def test_a_key_that_the_charset_may_have_changed_gives_no_range(db):
+    rows = [(f"订{n:03}", f"2026-03-{1 + n // 20:02}", 1) for n in range(400)]
+    db.create("t", {"k": "text", "at": "datetime", "n": "int"}, rows, extra="PRIMARY KEY (k), KEY (at)")
+    db.execute("ANALYZE TABLE t")
+    [check] = run(db, spec_of(["sum(n) > 0"], filter=RANGE), url=f"{db.url}?charset=latin1")[0].checks
+    assert (check.value, "BETWEEN" in check.sql) == ("20", False)
 
 
 def test_scattered_rows_are_not_narrowed(db):

@@ -5,6 +5,7 @@ Reading the ends of the key range from that index, and then the range in order, 
 stays, so the answer is the same, as long as both reads share a snapshot.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -12,14 +13,16 @@ from dq_core.engines.mysql.connection import Connection
 from dq_core.filters.partitions import searches
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
-from dq_core.sql.tables import Index, Kind, TableFacts
+from dq_core.sql.tables import Index, TableFacts
 
 FEWEST_ROWS = 5_000
 # A look-up costs about this many rows read in order.
 _LOOK_UP_COST = 4
 _SAMPLE = 50
 
-KeyRange = tuple[int, int]
+_KEY_TYPES = re.compile(r"(tiny|small|medium|big)?int|(var)?(char|binary)")
+# Text that is sure to come back to the server as it left. A charset puts ? for what it lacks.
+_SAFE_TEXT = re.compile(r"[!->@-~]+")
 
 
 class Narrowing:
@@ -33,16 +36,16 @@ class Narrowing:
         primary = self._indexes.get("PRIMARY")
         if not primary or (self._table.rows or 0) < 2 * FEWEST_ROWS or self._searches(primary):
             return None
-        key = t.Column(primary.columns[0], self._table.column(primary.columns[0]).kind)
-        candidates = list(self._covering(primary)) if key.kind == Kind.INTEGER else []
+        column = self._table.column(primary.columns[0])
+        candidates = list(self._covering(primary)) if primary.whole and _KEY_TYPES.match(column.type) else []
         if not candidates:
             return None
-        known: dict[object, KeyRange | None] = connection.begin_snapshot()
+        known: dict[object, Node | None] = connection.begin_snapshot()
         wanted = (self._table.name, tuple(candidates))
         if wanted not in known:
-            known[wanted] = self._key_range(key, candidates, connection)
+            known[wanted] = self._key_ranges(t.Column(column.name, column.kind), candidates, connection)
         found = known[wanted]
-        return self._from("PRIMARY", self._query, (_within(key, found), *self._query.where)) if found else None
+        return self._from("PRIMARY", self._query, (found, *self._query.where)) if found else None
 
     def _searches(self, index: Index) -> bool:
         return any(searches(part, index.columns[0], self._table) for part in self._understood)
@@ -65,9 +68,9 @@ class Narrowing:
         words = (word for part in node.walk() if isinstance(part, t.Native) for word in part.words)
         return {column.name.lower() for column in t.columns_in(node)} | set(filter(self._table.has, words))
 
-    def _key_range(
+    def _key_ranges(
         self, key: t.Column, candidates: list[tuple[Index, tuple[Node, ...]]], connection: Connection
-    ) -> KeyRange | None:
+    ) -> Node | None:
         keys = t.select(key, source=self._table.name)
         options = [(index, self._from(index.name, keys, where)) for index, where in candidates]
         expected = [connection.expected_rows(self._write(query)) for _, query in options]
@@ -77,8 +80,8 @@ class Narrowing:
             return None
         index, selected = options[expected.index(rows)]
 
-        def pays(ends: KeyRange) -> bool:
-            in_range = self._from("PRIMARY", keys, (_within(key, ends),))
+        def pays(ranges: Node) -> bool:
+            in_range = self._from("PRIMARY", keys, (ranges,))
             return connection.expected_rows(self._write(in_range)) <= min(
                 _LOOK_UP_COST * rows, 0.49 * (self._table.rows or 0)
             )
@@ -90,23 +93,32 @@ class Narrowing:
             for way in ("ASC", "DESC")
         )
         sample = [value for (value,) in connection.fetch(" UNION ALL ".join(f"({self._write(end)})" for end in ends))]
-        if not sample or not pays(guess := (min(sample), max(sample))):
+        guess = _within(key, min(sample), max(sample)) if sample else None
+        if not (guess and pays(guess)):
             return None
         # Tested first, the guess spares nearly every row the filter and the aggregates.
         strays = replace(
             selected,
             items=tuple(t.Item(t.Call(name, (key,))) for name in ("MIN", "MAX")),
-            where=(t.Not(_within(key, guess)), *selected.where),
+            where=(t.Not(guess), *selected.where),
         )
         [(low, high)] = connection.fetch(self._write(strays))
         if low is None:
             return guess
-        whole = min(low, guess[0]), max(high, guess[1])
-        return whole if pays(whole) else None
+        # Two ranges rather than their span, since only the server knows how its collation orders their ends.
+        rest = _within(key, low, high)
+        return both if rest and pays(both := t.any_of([guess, rest])) else None
 
     def _from(self, index: str, query: t.Select, where: tuple[Node, ...]) -> t.Select:
         return replace(query, sources=(t.Source(self._table.name, index=index),), where=where)
 
 
-def _within(key: t.Column, ends: KeyRange) -> Node:
-    return t.Between(key, t.Number(str(ends[0])), t.Number(str(ends[1])))
+def _within(key: t.Column, low: object, high: object) -> Node | None:
+    first, last = _literal(low), _literal(high)
+    return t.Between(key, first, last) if first and last else None
+
+
+def _literal(value: object) -> Node | None:
+    if isinstance(value, str):
+        return t.Text(value) if _SAFE_TEXT.fullmatch(value) else None
+    return t.Word(f"X'{value.hex()}'") if isinstance(value, bytes) else t.Number(str(value))
