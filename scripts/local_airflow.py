@@ -2,17 +2,14 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
+from airflow_processes import launch, stop_all
 
 ROOT = Path(__file__).resolve().parent.parent
-_PATIENCE_SECONDS = 5
 
 
 class LocalAirflow:
@@ -36,53 +33,19 @@ class LocalAirflow:
 
     def run(self, *arguments: str) -> int:
         """Runs a command to its end. Its output goes to airflow.log."""
-        self._start("airflow", arguments)
+        process = launch(arguments, self.env, self.home / "airflow.log")
         try:
-            return self._running["airflow"].wait()
+            return process.wait()
         finally:
-            _stop([self._running.pop("airflow")])
+            stop_all([process])
 
     def start(self, component: str, *options: str) -> None:
         """Its output goes to a log of its name."""
-        self._start(component, (component, *options))
+        self._running[component] = launch([component, *options], self.env, self.home / f"{component}.log")
 
     def exited(self) -> list[str]:
         return [name for name, process in self._running.items() if process.poll() is not None]
 
     def stop(self) -> None:
-        _stop(list(self._running.values()))
+        stop_all(list(self._running.values()))
         self._running.clear()
-
-    def _start(self, name: str, arguments: tuple[str, ...]) -> None:
-        with (self.home / f"{name}.log").open("ab") as log:
-            self._running[name] = subprocess.Popen(
-                [sys.executable, "-m", "airflow", *arguments],
-                env=self.env,
-                cwd=self.home,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                # Airflow signals its own process group on the way out, which must not hold the caller.
-                start_new_session=True,
-            )
-
-
-def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
-    # Tasks leave their parent's process group, so they are found as descendants, while the parent lives.
-    family = []
-    for process in processes:
-        if process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                parent = psutil.Process(process.pid)
-                family += [parent, *parent.children(recursive=True)]
-            process.terminate()
-    for member in psutil.wait_procs(family, _PATIENCE_SECONDS)[1]:
-        with suppress(psutil.NoSuchProcess):
-            for straggler in (*member.children(recursive=True), member):
-                with suppress(psutil.NoSuchProcess):
-                    straggler.kill()
-    # What a crashed component left behind is no longer its descendant, but is still in its group.
-    for process in processes:
-        process.wait()
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import secrets
-import subprocess
 import sys
 import time
 from datetime import datetime
@@ -15,9 +14,9 @@ from urllib.parse import quote
 import psutil
 import requests
 
+from scripts.airflow_processes import AIRFLOW, launch, stop_all
 from tests.support.servers.process import free_port, run
 
-AIRFLOW = [sys.executable, "-m", "airflow"]
 FINISHED_RUN = ("success", "failed")
 FINISHED_TASK = ("success", "failed", "skipped", "upstream_failed")
 LOG_TAIL_LINES = 60
@@ -75,7 +74,7 @@ class Cluster:
             raise RuntimeError("\n".join(f"{each['filename']}:\n{each['stack_trace']}" for each in failures))
 
     def restart_triggerer(self):
-        self._stop("triggerer")
+        stop_all([self._components.pop("triggerer")], patience=20)
         self._start("triggerer", "--skip-serve-logs")
 
     def descendants(self, component):
@@ -218,35 +217,11 @@ class Cluster:
             return self.get("/auth/token")["access_token"]
 
     def _start(self, name, *options):
-        with (self.home / f"{name}.log").open("ab") as log:
-            self._components[name] = subprocess.Popen(
-                [*AIRFLOW, name, *options],
-                env=self.env,
-                cwd=self.home,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                # Airflow signals its own process group on the way out, which must not hold the tests.
-                start_new_session=True,
-            )
-
-    def _stop(self, name, patience=20):
-        process = self._components.pop(name)
-        if process.poll() is not None:
-            return
-        descendants = psutil.Process(process.pid).children(recursive=True)
-        process.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(patience)
-        process.kill()
-        process.wait()
-        for descendant in descendants:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                descendant.kill()
+        self._components[name] = launch([name, *options], self.env, self.home / f"{name}.log")
 
     def _stop_all(self):
-        for name in reversed(list(self._components)):
-            self._stop(name, patience=2)
+        stop_all(list(self._components.values()), patience=2)
+        self._components.clear()
 
 
 def _iso(moment):
