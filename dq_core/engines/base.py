@@ -32,6 +32,8 @@ class Statement:
     # For an engine that tunes it: its tree, and what is known to hold for its rows beyond what the tree says.
     query: Query | None = field(default=None, compare=False)
     understood: tuple[Node, ...] = field(default=(), compare=False)
+    # On a tuned statement: whether the server might refuse it and yet take the plain one.
+    has_fallback: bool = False
 
 
 @dataclass(frozen=True)

@@ -45,13 +45,13 @@ def differing_keys_by_join(primary: Subject, reference: Subject) -> t.Select | N
 
 
 def _is_unique_on_both(keys: Sequence[Pair], *sides: Subject) -> bool:
-    """A key that is unique in one collation may repeat in another."""
-    collations = set()
+    """A key that is unique in one collation may repeat in another, and a search cuts text to its column's length."""
+    types = set()
     for side, subject in enumerate(sides):
         columns = [subject.table.column(t.columns_in(pair[side])[0].name) for pair in keys]
         names = {column.name for column in columns}
         unique = any(each.unique and each.whole and set(each.columns) <= names for each in subject.table.indexes or ())
         if not unique or any(column.nullable for column in columns):
             return False
-        collations.add(tuple(column.collation for column in columns))
-    return len(collations) == 1
+        types.add(tuple((column.collation, column.length) for column in columns))
+    return len(types) == 1

@@ -63,7 +63,7 @@ def sifted(scan: Scan, gauges: Sequence[Gauge]) -> Scan:
     if not scan.source.has_many_groups(scan.groups.rows.table, keys):
         return scan
     cells = {
-        measure: t.Column(str(item.alias))
+        measure: _number(measure, t.Column(str(item.alias)))
         for measure, item in zip(scan.measures, scan.query.items[len(keys) :], strict=True)
         if all(value.value.kind in _EXACT for value in measure.of if isinstance(value, t.AsNumber))
     }
@@ -71,6 +71,11 @@ def sifted(scan: Scan, gauges: Sequence[Gauge]) -> Scan:
     if not all(conditions):
         return scan
     return Sifted(scan.measures, scan.groups, passes=t.all_of(dict.fromkeys(filter(None, conditions))))
+
+
+def _number(measure: Aggregate, cell: t.Column) -> Node:
+    # The least of a YEAR column is a YEAR, beside which MySQL reads 30 as 2030.
+    return t.Arithmetic("+", cell, t.ZERO) if measure.function in ("MIN", "MAX") else cell
 
 
 def _passes(value: Quantity, thresholds: Thresholds, cells: Mapping[Aggregate, Node]) -> Node | None:

@@ -85,9 +85,10 @@ class Rounds:
         statement = or_error(session.tuned, request.statement) if self.tuned else request.statement
         if isinstance(statement, RuleError):
             return Answer(request.statement.sql, statement)
-        if not session.dialect.bills_by_job:
-            _log(session, statement)
-        return Answer(statement.sql, or_error(lambda: request.read(session.rows(statement))))
+        answer = _send(session, statement, request.read)
+        if statement.has_fallback and isinstance(answer.value, RuleError) and answer.value.reason == "bad_sql":
+            return _send(session, request.statement, request.read)
+        return answer
 
     def _side_by_side(self, work: Callable[[list[int]], None], given: Iterable[list[int]]) -> None:
         lanes = list(given)
@@ -114,6 +115,12 @@ class Rounds:
             self._cancelled.wait(pause)
             pause = min(pause * 1.5, _LONGEST_PAUSE)
         self.check_cancelled()
+
+
+def _send(session: Session, statement: Statement, read: Callable[[Rows], T]) -> Answer[T]:
+    if not session.dialect.bills_by_job:
+        _log(session, statement)
+    return Answer(statement.sql, or_error(lambda: read(session.rows(statement))))
 
 
 def _log(session: Session, statement: Statement) -> None:

@@ -67,13 +67,19 @@ class ColumnFacts:
     nullable: bool = True
     collation: str | None = None
 
+    @property
+    def length(self) -> int | None:
+        """The most characters or bytes, where the type declares it."""
+        declared = re.match(r"(?:var)?(?:char|binary)\((\d+)\)", self.type)
+        return int(declared[1]) if declared else None
+
 
 @dataclass(frozen=True)
 class Index:
     name: str
     columns: tuple[str, ...]
     unique: bool = False
-    # False where it holds only the start of a column.
+    # False where it holds only the start of a column, or may not be searched.
     whole: bool = True
 
 

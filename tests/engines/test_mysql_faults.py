@@ -1,5 +1,6 @@
 """However a run on MySQL goes wrong: it is not green, no query outlives it, and the cause is named."""
 
+import gc
 import signal
 import subprocess
 import sys
@@ -10,8 +11,10 @@ from urllib.parse import quote
 
 import pytest
 import yaml
+from pymysql.cursors import SSCursor
 
 from dq_core import UsageError
+from dq_core.engines.mysql.driver import connector
 from dq_core.engines.sources import Address, source_at
 from tests.conftest import MYSQL_SERVERS
 from tests.support import servers
@@ -256,3 +259,14 @@ def test_an_unescaped_at_sign_stays_in_the_password():
     source = source_at(Address.from_url("mysql+pymysql://u:hun@ter2@DB.local/shop"))
     assert (source.password, source.identity) == ("hun@ter2", "mysql://db.local:3306/shop")
     assert "ter2" not in repr(source)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_result_that_is_left_unread_prints_no_traceback(mariadb):
+    connection = connector(source_at(Address.from_url(mariadb.url)))()
+    cursor = connection.cursor(SSCursor)
+    cursor.execute("SELECT 1 UNION SELECT 2")
+    connection.close()
+    del cursor
+    gc.collect()
+    assert not connection.open

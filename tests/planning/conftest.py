@@ -1,6 +1,6 @@
 import pytest
 
-from dq_core.engines.mysql import grouping, narrowing
+from dq_core.engines.mysql import grouping, narrowing, references
 from dq_core.planning import lanes
 from dq_core.sql import tables
 from tests.conftest import MYSQL_SERVERS
@@ -14,4 +14,5 @@ def db(request, open_backend):
         patch.setattr(tables, "BIG_TABLE_ROWS", 10)
         patch.setattr(grouping, "MANY_IN_SAMPLE", 3)
         patch.setattr(lanes, "FEWEST_ROWS_TO_DIVIDE", 3)
+        patch.setattr(references, "COPY_COST", 10)
         yield backend

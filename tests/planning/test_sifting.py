@@ -112,3 +112,38 @@ def test_a_change_rule_still_gets_every_group(db):
     rules = ["row_count(group_by=k) > 0", "change 1 day ago for row_count(group_by=k) = 0"]
     result = both_ways(db, spec_of(rules, filter="dt = '$[yyyymmdd-1]'"))
     assert [(check.status, check.details["groups"]) for check in result.checks] == [("pass", 9)] * 2
+
+
+@pytest.mark.parametrize("rule", ["max(v, group_by=k) <= 30", "min(v, group_by=k) >= 2026.4"])
+def test_a_year_is_compared_as_a_number(db, rule):
+    db.create("t", {"k": "int", "v": "YEAR"}, [(k, 2026) for k in range(12)])
+    db.execute("ANALYZE TABLE t")
+    [check] = both_ways(db, spec_of([rule])).checks
+    assert (check.status, check.value, "`dq_0`" in check.sql) == ("fail", "12", True)
+
+
+@pytest.mark.parametrize("collation", ["utf8mb4_bin", "utf8mb4_general_ci", "utf8mb4_unicode_ci", "binary", "no pad"])
+def test_keys_that_nearly_tie_stay_whole_groups(db, collation):
+    if collation == "no pad":
+        collation = "utf8mb4_nopad_bin" if "MariaDB" in db.connection.get_server_info() else "utf8mb4_0900_bin"
+    keys = ["a", "a\0", "a ", "a\t", "A", "", "\0", " ", "ss", "ß"] * 3
+    db.create("t", {"k": f"VARCHAR(9) COLLATE `{collation}`"}, [(key,) for key in keys])
+    db.execute("ANALYZE TABLE t")
+    assert both_ways(db, spec_of(["row_count(group_by=k) >= 3"])).status == "pass"
+
+
+def test_an_enums_empty_member_is_not_its_invalid_value(db):
+    db.create("t", {"k": "ENUM('', 'a', 'b')"}, [(key,) for key in ["", "a", "b", "invalid"] * 3])
+    db.execute("ANALYZE TABLE t")
+    assert both_ways(db, spec_of(["row_count(group_by=k) < 4"])).checks[0].details["groups"] == 4
+
+
+def test_floats_are_added_in_the_plain_plans_order(db):
+    fill(db, value="DOUBLE")
+    assert "SQL_BIG_RESULT" not in both_ways(db, spec_of(["sum(v, group_by=k) <= 0.3"])).statements[0]
+
+
+def test_a_value_too_big_to_sort_is_grouped_the_plain_way(db):
+    db.create("t", {"k": "int", "v": "JSON"}, [(k, f'"{"x" * (2_200_000 if k == 3 else 1)}"') for k in range(12)])
+    db.execute("ANALYZE TABLE t")
+    assert both_ways(db, spec_of(["missing_count(v, group_by=k) = 0"])).status == "pass"

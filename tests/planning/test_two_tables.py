@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dq_core.runner.rounds import Rounds
 from tests.planning.plans import both_ways
 from tests.support.backends import spec_of
 
@@ -77,8 +78,41 @@ def test_a_view_is_a_reference_like_any_other(db):
     assert (check.value, COPIED in check.sql) == ("25", True)
 
 
+def test_a_reference_is_not_copied_for_a_few_checked_rows(db):
+    fill(db, "INT", "INT", [], [])
+    db.execute("DELETE FROM t WHERE k > 2")
+    db.execute("ANALYZE TABLE t")
+    [check] = db.run_spec(orphans()).checks
+    assert (check.value, COPIED in check.sql) == ("3", False)
+
+
+def test_tuning_opens_a_connection_that_was_dropped_while_jobs_ran(db, monkeypatch):
+    def drop_others(_):
+        others = "SELECT ID FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND ID <> CONNECTION_ID()"
+        for (thread,) in db.execute(others):
+            db.execute(f"KILL {thread}")
+
+    fill(db, "INT", "INT", [], [])
+    monkeypatch.setattr(Rounds, "_wait", drop_others)
+    [check] = db.run_spec(orphans()).checks
+    assert (check.value, COPIED in check.sql) == ("20", True)
+
+
+def test_a_longer_text_still_finds_its_equal(db):
+    fill(db, *(f"VARCHAR({length}) COLLATE utf8mb4_unicode_ci" for length in (9, 3)), ["ssssss"], ["ßßß"])
+    [check] = both_ways(db, orphans()).checks
+    assert (check.value, COPIED in check.sql) == ("20", True)
+
+
+def test_a_time_that_the_references_type_cannot_hold_is_an_orphan(db):
+    db.create("t", {"k": "datetime"}, [("1960-01-01",), *[("2026-03-05",)] * 30])
+    db.create("u", {"k": "instant"}, [(f"2026-03-04 {hour}:00",) for hour in range(24)])
+    db.execute("ANALYZE TABLE t, u")
+    assert both_ways(db, orphans()).checks[0].value == "1"
+
+
 def test_text_still_matches_a_uuid_as_a_uuid(mariadb):
-    mariadb.create("t", {"k": "text"}, [(f"{n:032}",) for n in range(1, 4)])
+    mariadb.create("t", {"k": "text"}, [(f"{n:032}",) for n in range(1, 60)])
     mariadb.create("u", {"k": "UUID"}, [(f"{n:032}",) for n in range(2, 60)])
     [check] = both_ways(mariadb, orphans()).checks
     assert (check.value, COPIED in check.sql) == ("1", True)
@@ -147,8 +181,15 @@ def test_rows_with_a_unique_key_are_joined_and_differ_in_the_same_keys(db):
         (("INT", "INT"), "UNIQUE (k)", [None], [None], "0"),
         (("INT NOT NULL", "INT NOT NULL"), "UNIQUE (k, v)", [1, 1], [1, 1], "0"),
         (("VARCHAR(9) COLLATE utf8mb3_bin", "VARCHAR(9)"), "PRIMARY KEY (k)", ["a", "A"], ["a"], "1"),
+        ([f"VARCHAR({n}) COLLATE utf8mb4_unicode_ci" for n in (9, 3)], "PRIMARY KEY (k)", ["ssssss"], ["ßßß"], "0"),
     ],
 )
 def test_a_key_that_may_repeat_is_not_joined(db, key, index, mine, theirs, differing):
     check = compared(db, "int", *([(k, None) for k in keys] for keys in (mine, theirs)), key, index)
     assert (check.value, "LEFT JOIN" in check.sql) == (differing, False)
+
+
+def test_an_index_that_may_not_be_searched_is_not_joined_on(db):
+    hidden = "IGNORED" if "MariaDB" in db.connection.get_server_info() else "INVISIBLE"
+    check = compared(db, "int", [], [], ["INT NOT NULL"] * 2, f"PRIMARY KEY (k, v), UNIQUE (k) {hidden}")
+    assert (check.value, "LEFT JOIN" in check.sql) == ("0", False)

@@ -14,6 +14,12 @@ class _Connection(pymysql.Connection):
         # For TLS that is only preferred, PyMySQL would load all the system's certificates and then verify nothing.
         return given if isinstance(given, ssl.SSLContext) else _unverified_context()
 
+    def close(self) -> None:
+        # Or a result that was left unread would try to finish, and print a traceback, when it is collected.
+        if unread := getattr(self, "_result", None):
+            unread.unbuffered_active = False
+        super().close()
+
 
 def _unverified_context() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

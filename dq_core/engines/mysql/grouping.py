@@ -10,23 +10,32 @@ from dataclasses import replace
 from dq_core.engines.mysql.connection import Connection
 from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.sql import tree as t
-from dq_core.sql.tables import TableFacts
+from dq_core.sql.tables import ColumnFacts, Kind, TableFacts
 
 SAMPLE_ROWS, MANY_IN_SAMPLE = 10_000, 2_500
 # Sorted groups are told apart by max_sort_length bytes of each value, and 15 keys must fit the sort buffer.
 _LONGEST_VALUE, _LONGEST_KEY = 2_000, 6_000
+_SHORT_TYPES = re.compile("(tiny|small|medium|big)?int|decimal|float|double|bit|date|time|year|enum|set|uuid")
 
 
 def can_sort_by(table: TableFacts, columns: Iterable[t.Column]) -> bool:
-    lengths = [_characters(table.column(column.name).type) for column in columns]
-    return max(lengths, default=0) <= _LONGEST_VALUE and sum(lengths) <= _LONGEST_KEY
+    keys = [table.column(column.name) for column in columns]
+    return all(map(_sorts_as_it_groups, keys)) and sum(key.length or 0 for key in keys) <= _LONGEST_KEY
 
 
-def _characters(type_name: str) -> int:
-    if declared := re.match(r"(?:var)?(?:char|binary)\((\d+)\)", type_name):
-        return int(declared[1])
-    short = re.match(r"(tiny|small|medium|big)?int|decimal|float|double|bit|date|time|year|enum|set|uuid", type_name)
-    return 20 if short else _LONGEST_VALUE + 1
+def _sorts_as_it_groups(column: ColumnFacts) -> bool:
+    # MariaDB pads a sort key with zeros, so that 'a' and 'a\0' tie. An ENUM's '' reads as its invalid value does.
+    if "nopad" in (column.collation or "") or "''" in column.type:
+        return False
+    return column.length <= _LONGEST_VALUE if column.length else bool(_SHORT_TYPES.match(column.type))
+
+
+def sums_floats(query: t.Select) -> bool:
+    """Sorting would add them in another order, and so round otherwise."""
+    return any(
+        isinstance(node, t.AsNumber) and node.summed and node.value.kind in (Kind.FLOAT, Kind.DOUBLE)
+        for node in query.walk()
+    )
 
 
 class Samples:

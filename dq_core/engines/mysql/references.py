@@ -13,8 +13,8 @@ from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
 from dq_core.sql.tables import ColumnFacts, Kind, TableName
 
-# A search that reads no more rows than this for each checked row is as good as one by an index.
-_FEW_ROWS = 20
+# Copying a row into an indexed table on disk takes about as long as reading this many.
+COPY_COST = 40
 # So many numbers fit the server's default 16 MB for a table in memory, where a search takes half the time.
 _FIT_IN_MEMORY = 350_000
 
@@ -37,7 +37,7 @@ class References:
         assert isinstance(search, t.Select)
         [source] = search.sources
         assert isinstance(source.table, t.Select)
-        if self._has_index(search) and not self._is_small(search, source.table):
+        if not self._copying_pays(search, source.table):
             return node
         items, matches = [], []
         for item, match in zip(source.table.items, search.where, strict=True):
@@ -49,21 +49,15 @@ class References:
         keys = replace(source.table, items=tuple(items), limit=NO_LIMIT)
         return t.Exists(replace(search, sources=(replace(source, table=keys),), where=tuple(matches)))
 
-    def _has_index(self, search: t.Select) -> bool:
-        def searched_keys(step: dict[str, Any]) -> int:
-            return sum(value != "const" for value in (step["ref"] or "const").split(","))
-
-        _, *steps = self.connection.explain(self._write(t.Select((t.Item(t.Exists(search)),), self.query.sources)))
-        whole_key = any(searched_keys(step) >= len(search.where) for step in steps)
-        return whole_key or all(float(step["rows"] or 0) <= _FEW_ROWS for step in steps)
-
-    def _is_small(self, search: t.Select, keys: t.Select) -> bool:
-        if len(keys.items) > 1 or any(column.kind != Kind.INTEGER for column in t.columns_in(search.where[0])):
-            return False
+    def _copying_pays(self, search: t.Select, keys: t.Select) -> bool:
         plain = tuple(part for part in self.query.where if not t.has_subquery(part))
         checked = self.connection.expected_rows(self._write(t.Select((t.Item(t.ONE),), self.query.sources, plain)))
-        rows = sum(float(step["rows"] or 0) for step in self.connection.explain(self._write(keys)))
-        return _FEW_ROWS < rows <= min(checked, _FIT_IN_MEMORY)
+        copied = _rows_read(self.connection.explain(self._write(keys)))
+        _, *steps = self.connection.explain(self._write(t.Select((t.Item(t.Exists(search)),), self.query.sources)))
+        if not any(_searched_keys(step) >= len(search.where) for step in steps):
+            return checked * _rows_read(steps) > COPY_COST * copied
+        one_integer = [column.kind for match in search.where for column in t.columns_in(match)] == [Kind.INTEGER] * 2
+        return one_integer and copied <= min(checked, _FIT_IN_MEMORY)
 
     def _as_compared(self, value: Node, mine: Node, key: t.Column, source: t.Source) -> Node:
         """An index serves only in the collation that the comparison has."""
@@ -77,6 +71,10 @@ class References:
         asked = t.Select(items, (*self.query.sources, source), (t.NEVER,))
         [(charset, collation)] = self.connection.fetch(self._write(asked))
         converted = t.Call("CONVERT", (t.Phrase((value, t.Word("USING"), t.Column(charset))),))
+        own, theirs = (column.length for column in columns)
+        if own and theirs and own > theirs:
+            # A search cuts its value to the copy's length, and a longer text may be equal: ss is ß.
+            converted = t.Call("CAST", (t.Phrase((value, t.Word(f"AS CHAR({own}) CHARSET"), t.Column(charset))),))
         return t.Phrase((converted, t.Word("COLLATE"), t.Column(collation)))
 
     def _column(self, query: t.Select, value: Node) -> ColumnFacts:
@@ -86,3 +84,11 @@ class References:
 
     def _write(self, node: Node) -> str:
         return self.catalog.dialect.write(node)
+
+
+def _rows_read(steps: list[dict[str, Any]]) -> float:
+    return sum(float(step["rows"] or 0) for step in steps)
+
+
+def _searched_keys(step: dict[str, Any]) -> int:
+    return sum(value != "const" for value in (step["ref"] or "const").split(","))

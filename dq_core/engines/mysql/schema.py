@@ -44,15 +44,17 @@ def read_facts(table: TableName, fetch: Fetch, dialect: Dialect, server_version:
         columns.append(ColumnFacts(name, type_name, kind, nullable != "NO" or not enforced, collation))
     if not enforced:
         return TableFacts(table, tuple(columns))
-    indexes = _indexes(fetch(f"SHOW INDEX FROM {dialect.write(table)}"))
+    indexes = _indexes(fetch(f"SHOW INDEX FROM {dialect.write(table)}"), "mariadb" in server_version.lower())
     return TableFacts(table, tuple(columns), indexes=indexes, partitioned="partitioned" in (options or ""), rows=rows)
 
 
-def _indexes(shown: Sequence[Sequence[Any]]) -> tuple[Index, ...]:
+def _indexes(shown: Sequence[Sequence[Any]], is_mariadb: bool) -> tuple[Index, ...]:
     members: dict[tuple[str, bool], list[tuple[str | None, bool]]] = defaultdict(list)
-    for _, non_unique, name, _, column, _, _, prefix, _, _, structure, *_ in shown:
+    for _, non_unique, name, _, column, _, _, prefix, _, _, structure, *rest in shown:
+        # MariaDB tells whether an index is ignored, and MySQL whether it is visible.
+        hidden = rest[2:3] == ["YES" if is_mariadb else "NO"]
         if structure in ("BTREE", "HASH"):
-            members[name, not int(non_unique)].append((column, not prefix and structure == "BTREE"))
+            members[name, not int(non_unique)].append((column, not (prefix or hidden) and structure == "BTREE"))
     return tuple(
         Index(name, tuple(column or "" for column, _ in parts), unique, all(whole for _, whole in parts))
         for (name, unique), parts in members.items()

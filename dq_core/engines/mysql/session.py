@@ -9,7 +9,7 @@ from dq_core.engines.mysql.driver import connector
 from dq_core.engines.mysql.grouping import Samples
 from dq_core.engines.mysql.offsets import FixedOffsetDialect, offset_changes
 from dq_core.engines.mysql.source import MySqlSource
-from dq_core.engines.mysql.tuning import Tuning
+from dq_core.engines.mysql.tuning import Tuning, may_be_refused
 from dq_core.errors import RuleError, or_error
 from dq_core.filters.partitions import Partition
 from dq_core.sql.tables import Kind, TableFacts, TableName
@@ -58,16 +58,20 @@ class MySqlSession(Session):
         return 0 if isinstance(rows, RuleError) else rows
 
     def tuned(self, statement: Statement) -> Statement:
+        connection = self._lanes[statement.lane]
+        # First, since this is what opens a connection again that the server has dropped.
+        connection.begin_snapshot()
         if not statement.query:
             return statement
-        tuning = Tuning(self, self._samples, self._lanes[statement.lane], statement.understood)
-        query = or_error(tuning.tuned, statement.query)
+        query = or_error(Tuning(self, self._samples, connection, statement.understood).tuned, statement.query)
         if isinstance(query, RuleError):
             # The plain statement will meet any other fault again, and report it.
             if query.reason in ("timeout", "killed"):
                 raise query
             return statement
-        return statement if query == statement.query else replace(statement, sql=self.dialect.statement(query))
+        if query == statement.query:
+            return statement
+        return replace(statement, sql=self.dialect.statement(query), has_fallback=may_be_refused(query))
 
     def rows(self, statement: Statement) -> Rows:
         return self._lanes[statement.lane].rows(statement)

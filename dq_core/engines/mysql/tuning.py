@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dq_core.engines.mysql import grouping, narrowing
-from dq_core.engines.mysql.connection import Connection
+from dq_core.engines.mysql.connection import NO_LIMIT, Connection
 from dq_core.engines.mysql.references import References
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
@@ -34,7 +34,7 @@ class Tuning:
         understood = (*self.understood, *query.where)
         query = narrowing.Narrowing(query, understood, table, write).narrowed(self.connection) or query
         query = References(query, self.connection, self.catalog).copied()
-        if not query.group_by or grouping.arrives_in_order(table, query):
+        if not query.group_by or grouping.arrives_in_order(table, query) or grouping.sums_floats(query):
             return query
         keys = tuple(column for key in query.group_by for column in t.columns_in(key))
         return replace(query, sorts=self.samples.has_many_groups(table, keys, self.connection))
@@ -46,6 +46,11 @@ class Tuning:
             grouping.can_sort_by(table, (column for key in each.group_by or each.items for column in t.columns_in(key)))
             for table, each in reads
         )
+
+
+def may_be_refused(query: t.Query) -> bool:
+    """A sort has limits of its own, and an index on a copy converts what it looks for."""
+    return any(isinstance(node, t.Select) and (node.sorts or node.limit == NO_LIMIT) for node in query.walk())
 
 
 def _table_reads(query: t.Query) -> Iterator[tuple[TableName, t.Select]]:
