@@ -110,10 +110,17 @@ def _native(text: str, scope: Scope, lexicon: Lexicon) -> Filter:
     implied: list[Node] = []
     for piece in pieces:
         with suppress(Mistake):
-            if "\\" not in joined(piece):
+            if _reads_as_standard(piece, lexicon):
                 implied.extend(t.conjuncts(parse_condition(code(scan(joined(piece), STANDARD)))))
     fixed = () if moving == (whole,) else (whole,)
     return Filter(joined(tokens), fixed, moving, _times(tokens), (whole,), tuple(implied), tuple(_notes(tokens)))
+
+
+def _reads_as_standard(tokens: list[Token], lexicon: Lexicon) -> bool:
+    """Whether our grammar would give these tokens the meaning that the engine does."""
+    keys = [token.key for token in tokens]
+    pipes = lexicon.pipes_may_mean_or and "||" in keys
+    return not (pipes or "\\" in joined(tokens) or ("-", "-") in pairwise(keys))
 
 
 def _path(text: str, scope: Scope) -> Filter:

@@ -31,10 +31,11 @@ class Token(NamedTuple):
 
 @dataclass(frozen=True)
 class Lexicon:
-    """Where an engine's strings and comments end."""
+    """How an engine's strings, comments and signs read."""
 
     backslash_escapes: bool = False
     line_comment: str = "--"
+    pipes_may_mean_or: bool = False
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:

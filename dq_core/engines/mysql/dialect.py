@@ -12,7 +12,7 @@ from dq_core.sql.tables import NUMBERS, TIMES, Kind
 
 class MySqlDialect(Dialect):
     title = "MySQL"
-    lexicon = Lexicon(backslash_escapes=True, line_comment=r"--(?=[\x00-\x20\x7f]|\Z)|#")
+    lexicon = Lexicon(backslash_escapes=True, line_comment=r"--(?=[\x00-\x20\x7f]|\Z)|#", pipes_may_mean_or=True)
     size_meaning = "an estimate, from the server's statistics of the whole table's data and indexes"
     sorting_hint = "SQL_BIG_RESULT "
 
