@@ -18,6 +18,14 @@ from dq_core.history.packing import pack_point
 
 AT = ["--at", "2026-03-06T11:00", "--timezone", "Asia/Shanghai"]
 DQ = Path(sys.executable).with_name("dq")
+RULES = ["row_count > 0", "avg(amount) > 0", "missing_percent(email) < 10%", "duplicate_count(order_no) < 99"]
+CALL = """
+import sys, time
+started = time.perf_counter()
+import dq_core
+dq_core.run(sys.argv[1], at="2026-03-06T11:00", timezone="Asia/Shanghai", sources={"db": sys.argv[2]})
+print(time.perf_counter() - started)
+"""
 OPERATOR = """
 import json, os, sys, time
 from datetime import UTC, datetime
@@ -75,22 +83,30 @@ def running(url):
     def run(table, rules, text=RANGE):
         return best(DQ, "run", spec_file(table, rules, text), *AT, "--source", f"db={url}")
 
-    rules = ["row_count > 0", "avg(amount) > 0", "missing_percent(email) < 10%", "duplicate_count(order_no) < 99"]
     grouped = ["sum(amount, group_by=id) >= 0"]
     day = "created_at >= '2026-03-05' AND created_at < '2026-03-05 04:48'"
     show(
-        "`dq run`: 50,000 rows, then 500,000", run("orders", rules, day.replace("04:48", "02:24")), run("orders", rules)
+        "`dq run`: 50,000 rows, then 500,000", run("orders", RULES, day.replace("04:48", "02:24")), run("orders", RULES)
     )
     show(
         "`dq run`: 100,000 rows of a table of 1 million, then of 5",
-        run("orders_copy", rules),
-        run("orders", rules, day),
+        run("orders_copy", RULES),
+        run("orders", RULES, day),
     )
     show("`dq run`: 100,000 groups, then 1 million", *(run("orders", grouped, f"id <= {n}") for n in (10**5, 10**6)))
-    added = min(
-        float(timed([sys.executable, "-c", OPERATOR, spec_file("tiny", rules), url])[0].split()[-1]) for _ in range(3)
-    )
-    print(f"\nThe operator on 200 rows, from execute() to its end, with its imports: {added:.2f} s")
+
+
+def interfaces(url):
+    """Each with its imports, but for Airflow's own, which a task has anyway."""
+
+    def inside(program, spec):
+        return min(float(timed([sys.executable, "-c", program, spec, url])[0].split()[-1]) for _ in range(3))
+
+    print("\n| rows selected | operator's `execute()` | `dq_core.run` | `dq run` |\n| --- | --- | --- | --- |")
+    for table, rows in (("tiny", "20"), ("orders", "500,000")):
+        spec = spec_file(table, RULES)
+        seconds = inside(OPERATOR, spec), inside(CALL, spec), best(DQ, "run", spec, *AT, "--source", f"db={url}")[0]
+        print(f"| {rows} | {' | '.join(f'{each:.2f} s' for each in seconds)} |", flush=True)
 
 
 def baselines():
@@ -121,7 +137,9 @@ def main():
     planning()
     with server_at(parser.parse_args().server) as server:
         load(server, ["orders", "orders_copy", "tiny"])
-        running("mysql://{user}:{password}@{host}:{port}/".format(**server) + DATABASE)
+        url = "mysql://{user}:{password}@{host}:{port}/".format(**server) + DATABASE
+        running(url)
+        interfaces(url)
     baselines()
 
 
