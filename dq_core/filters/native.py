@@ -70,7 +70,7 @@ def _with_depth(tokens: list[Token]) -> Iterator[tuple[Token, int]]:
 
 def conjuncts(tokens: list[Token]) -> list[list[Token]]:
     """The parts between a condition's outermost ANDs: each is true wherever the whole is."""
-    if any(token.key in ("or", "xor", "||", ":") for token in _outermost(tokens)):
+    if any(token.key in ("or", "xor", "||", ":") for token in _outermost(tokens)) or _is_unclear(code(tokens)):
         return [tokens]
     parts: list[list[Token]] = [[]]
     open_betweens = 0
@@ -82,6 +82,15 @@ def conjuncts(tokens: list[Token]) -> list[list[Token]]:
             open_betweens += (token.key == "between") - (token.key == "and")
         parts[-1].append(token)
     return parts
+
+
+def _is_unclear(tokens: list[Token]) -> bool:
+    """Whether an engine may nest these tokens otherwise than we do: a column named end, {...}, or 1.0OR."""
+    keys = [token.key for token in tokens]
+    named = any(before in (".", "@") and key in ("case", "end") for before, key in pairwise(keys))
+    if "case" in keys and (named or keys.count("case") != keys.count("end")):
+        return True
+    return any(key == "{" or re.fullmatch(r"\d.*(or|between|case|end)", key) for key in keys)
 
 
 def to_node(tokens: list[Token], scope: Scope, table: TableName | None = None) -> t.Native:

@@ -12,7 +12,7 @@ from dq_core.filters.portable import parse_condition
 from dq_core.filters.variables import Scope, render
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
-from dq_core.sql.scanner import STANDARD, VARIABLE, Lexicon, Token, code, first_look_alike, foreign_sign, joined, scan
+from dq_core.sql.scanner import STANDARD, VARIABLE, Lexicon, Token, code, first_look_alike, foreign_sign, joined
 from dq_core.timevars.expressions import TimeVariable
 
 _PREFIX = re.compile(r"\s*(query|partition)\s*:", re.IGNORECASE)
@@ -111,16 +111,15 @@ def _native(text: str, scope: Scope, lexicon: Lexicon) -> Filter:
     for piece in pieces:
         with suppress(Mistake):
             if _reads_as_standard(piece, lexicon):
-                implied.extend(t.conjuncts(parse_condition(code(scan(joined(piece), STANDARD)))))
+                implied.extend(t.conjuncts(parse_condition(code(piece))))
     fixed = () if moving == (whole,) else (whole,)
     return Filter(joined(tokens), fixed, moving, _times(tokens), (whole,), tuple(implied), tuple(_notes(tokens)))
 
 
 def _reads_as_standard(tokens: list[Token], lexicon: Lexicon) -> bool:
     """Whether our grammar would give these tokens the meaning that the engine does."""
-    keys = [token.key for token in tokens]
-    pipes = lexicon.pipes_may_mean_or and "||" in keys
-    return not (pipes or "\\" in joined(tokens) or ("-", "-") in pairwise(keys))
+    pipes = lexicon.pipes_may_mean_or and any(token.key == "||" for token in tokens)
+    return not (pipes or "\\" in joined(tokens))
 
 
 def _path(text: str, scope: Scope) -> Filter:

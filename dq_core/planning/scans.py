@@ -7,6 +7,7 @@ from functools import cached_property
 
 from dq_core.errors import RuleError
 from dq_core.metrics.measures import Aggregate, Cell, Measure
+from dq_core.planning.access import where_only
 from dq_core.planning.gauges import Gauge, Groups
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
@@ -128,11 +129,11 @@ def scans_for(gauges: Sequence[Gauge]) -> list[Scan | Cell]:
 
 def _sharing_key(measure: Aggregate) -> object:
     rows, dialect = measure.rows, measure.rows.source.dialect
-    # Measures that share their subqueries share a statement, so those end up in its WHERE.
-    subqueries = () if dialect.subqueries_anywhere else filter(t.has_subquery, rows.where + measure.when)
+    # Measures that share these share a statement, so they end up in its WHERE.
+    kept = where_only(rows, rows.where + measure.when)
     # With an index, a statement for each base time reads no more rows, and tests no row against other days.
     window = None if dialect.bills_by_job or not rows.at else rows.at.timestamp()
-    return rows.source, rows.table, frozenset(subqueries), window
+    return rows.source, rows.table, kept, window
 
 
 def _batches(measures: Iterable[Aggregate]) -> Iterator[tuple[Aggregate, ...]]:

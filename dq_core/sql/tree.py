@@ -285,5 +285,9 @@ def has_subquery(node: Node) -> bool:
     )
 
 
+def native_words(node: Node) -> frozenset[str]:
+    return frozenset(word for part in node.walk() if isinstance(part, Native) for word in part.words)
+
+
 def columns_in(node: Node) -> list[Column]:
     return [part for part in node.walk() if isinstance(part, Column)]

@@ -113,7 +113,36 @@ def test_what_is_not_understood_gets_no_range(times, text):
         "DATE(at) = '2026-03-05' = 0",
         "DATE(at) = '2026-03-05' IS NOT NULL",
         "DATE(at) = '2026-03-05' AND n = 0 XOR n > 0",
+        "DATE(at) = '2026-03-05' AND n > 1.0OR n > 0",
+        "DATEDIFF(at, '2026-03-20') >= 0 --- a note\n 40",
+        "{x n > 0 AND DATE(at) = '2026-03-05' AND n > 0} = 0",
     ],
 )
 def test_a_query_filter_is_read_as_mysql_reads_it(times, text):
     assert both_ways(times, spec_of(["row_count > 1000"], filter=f"query: {text}")).status == "pass"
+
+
+@pytest.fixture
+def junk(mysql):
+    columns = {"at": "datetime", "ts": "instant", "z": "DATETIME NOT NULL", "end": "int", "case": "int"}
+    mysql.create("t", columns, [(f"2026-03-{day:02}", "0000-00-00", "0000-00-00", 1, 1) for day in range(1, 29)])
+    return mysql
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("YEAR(ts) < 1900 OR YEAR(ts) > 2100", "28"),
+        ("query: z IS NULL", "28"),
+        ("query: CASE WHEN end > 0 AND DATE(at) = '$[yyyy-mm-dd]' AND end > 0 THEN 0 ELSE 1 END = 1", "27"),
+        ("query: DATE(at) = '$[yyyy-mm-dd]' AND t.case = 1 OR end > 0", "28"),
+    ],
+)
+def test_a_filter_selects_the_same_rows_on_a_dataset_and_on_a_rule(junk, text, rows):
+    on_rule = junk.run([{"assertion": "row_count = 0", "filter": text}, "row_count > 0"]).checks[0]
+    assert (junk.check("row_count = 0", filter=text).value, on_rule.value) == (rows, rows)
+
+
+def test_a_backfill_finds_zero_dates_as_one_run_does(junk):
+    spec = spec_of(["row_count = 0"], filter="query: DATE(at) = '$[yyyy-mm-dd]' AND z IS NULL")
+    assert [result.checks[0].value for result in run(junk, spec, days=[1, 3])] == ["1", "1"]

@@ -65,8 +65,9 @@ class Narrowing:
                     yield index, where
 
     def _names(self, node: Node) -> set[str]:
-        words = (word for part in node.walk() if isinstance(part, t.Native) for word in part.words)
-        return {column.name.lower() for column in t.columns_in(node)} | set(filter(self._table.has, words))
+        return {column.name.lower() for column in t.columns_in(node)} | set(
+            filter(self._table.has, t.native_words(node))
+        )
 
     def _key_ranges(
         self, key: t.Column, candidates: list[tuple[Index, tuple[Node, ...]]], connection: Connection

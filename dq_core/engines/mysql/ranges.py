@@ -63,7 +63,9 @@ def _bound(time: Node, operator: str, edge: datetime) -> Iterator[Node]:
     if isinstance(time, t.Column) and time.kind in TIMES:
         # In a repeated hour a TIMESTAMP is ambiguous.
         edge += outwards * timedelta(hours=2 * (time.kind == Kind.TIMESTAMP))
-        yield t.Compare(operator, time, t.Moment(edge, Kind.DATETIME))
+        # Beside a time that no TIMESTAMP can hold, MySQL 8 finds no rows, not even zero dates.
+        if time.kind != Kind.TIMESTAMP or datetime(1970, 1, 3) < edge < datetime(2038, 1, 17):
+            yield t.Compare(operator, time, t.Moment(edge, Kind.DATETIME))
     elif unix := _unix_column(time):
         column, ticks = unix
         second = int((edge + outwards * _WIDEST_OFFSET).replace(tzinfo=UTC).timestamp())
