@@ -1,7 +1,6 @@
 """How a slice can be read: whether by an index, and which of its conditions must stay in WHERE."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 from dq_core.filters.partitions import searches
 from dq_core.metrics.measures import Slice
@@ -40,17 +39,12 @@ def index_advice(rows: Slice) -> str | None:
 def where_only(rows: Slice, conditions: Iterable[Node]) -> frozenset[Node]:
     """Those that cannot move into a CASE."""
     if not rows.source.dialect.subqueries_anywhere:
-        return frozenset(filter(_has_subquery, conditions))
+        return frozenset(filter(t.has_subquery, conditions))
 
     def may_find_zero_dates(part: Node) -> bool:
         # MySQL's IS NULL finds those of a NOT NULL column, but only in WHERE.
-        words = _native_words(part)
+        words = t.native_words(part)
         columns = (facts_of(rows).columns or ()) if "null" in words else ()
         return any(each.kind in TIMES and not each.nullable and each.name.lower() in words for each in columns)
 
     return frozenset(filter(may_find_zero_dates, conditions))
-
-
-# Kept, since one big filter is part of every measure.
-_has_subquery = lru_cache(64)(t.has_subquery)
-_native_words = lru_cache(64)(t.native_words)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+T = TypeVar("T")
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -61,3 +63,15 @@ class Node:
             elif isinstance(value, tuple):
                 changed[name] = tuple(change(item) if isinstance(item, Node) else item for item in value)
         return replace(self, **changed) if changed else self
+
+
+def kept(find: Callable[[Node], T]) -> Callable[[Node], T]:
+    """Keeps the answer on the node, since one big filter is part of every measure."""
+
+    def found(node: Node) -> T:
+        known: dict[str, T] = node.__dict__
+        if find.__name__ not in known:
+            known[find.__name__] = find(node)
+        return known[find.__name__]
+
+    return found

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import field
 from datetime import datetime
 
-from dq_core.sql.node import Node
+from dq_core.sql.node import Node, kept
 from dq_core.sql.tables import Kind, TableName
 
 
@@ -279,12 +279,14 @@ def select(*values: Node, source: "TableName | Query", where: Iterable[Node] = (
     return Select(items, (Source(source, None if isinstance(source, TableName) else "dq_rows"),), tuple(where))
 
 
+@kept
 def has_subquery(node: Node) -> bool:
     return any(
         isinstance(part, Select) or (isinstance(part, Native) and "select" in part.words) for part in node.walk()
     )
 
 
+@kept
 def native_words(node: Node) -> frozenset[str]:
     return frozenset(word for part in node.walk() if isinstance(part, Native) for word in part.words)
 
