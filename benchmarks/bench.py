@@ -97,7 +97,8 @@ def row(workload, timings):
         # The general target is for workloads that take a peer over a second.
         applies = workload.targets != (2, 1.5) or min((each[0] for each in peers.values()), default=0) > 1
         ratio = math.floor(10 * fastest / ours[part]) / 10
-        cells.append(f"{ratio}x" + (f" ({'met' if ratio >= target else 'misses'} {target:g}x)" if applies else ""))
+        verdict = f" ({'met' if ratio >= target else 'misses'} {target:g}x)" if applies else ""
+        cells.append(f"{ratio}x{verdict}" if peers else "")
     hand = times("by_hand")[0]
     return [*cells, f"{hand:.3f}", f"{ours[0] / hand:.2f}x", f"{max(t.megabytes for t in timings['dq', None]):.0f}"]
 
