@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from dq_core.metrics.relations import Pair, compared_values
 from dq_core.metrics.subject import Subject
+from dq_core.planning.access import where_only
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 from dq_core.sql.tables import Kind
@@ -19,6 +20,9 @@ def differing_keys_by_join(primary: Subject, reference: Subject) -> t.Select | N
     kinds = [{column.kind for value in pair for column in t.columns_in(value)} for pair in (*keys, *fields)]
     plain = all(len(each) == 1 and each <= _PLAIN for each in kinds)
     if not (primary.table.is_big and plain and _is_unique_on_both(keys, primary, reference)):
+        return None
+    # The server moves the reference's filter into ON.
+    if where_only(reference.rows, reference.where):
         return None
     pairs = [*keys, *fields]
     mine, theirs = (

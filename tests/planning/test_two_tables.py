@@ -193,3 +193,18 @@ def test_an_index_that_may_not_be_searched_is_not_joined_on(db):
     hidden = "IGNORED" if "MariaDB" in db.connection.get_server_info() else "INVISIBLE"
     check = compared(db, "int", [], [], ["INT NOT NULL"] * 2, f"PRIMARY KEY (k, v), UNIQUE (k) {hidden}")
     assert (check.value, "LEFT JOIN" in check.sql) == ("0", False)
+
+
+@pytest.mark.parametrize("text", ["z IS NULL", "NOT (z IS NULL)", "z IS NOT NULL"])
+def test_a_references_filter_finds_zero_dates_as_the_plain_plan_does(db, text):
+    for table in "tu":
+        rows = [(k, "0000-00-00" if k % 3 else "2026-03-05") for k in range(30)]
+        db.create(table, {"k": "int", "z": "DATETIME NOT NULL"}, rows, extra="PRIMARY KEY (k)")
+    db.execute("ANALYZE TABLE t, u")
+    source = {"dataSource": {"name": "db"}}
+    sides = [
+        {"tables": "t", "primary": True} | source,
+        {"tables": "u", "name": "u", "filter": f"query: {text}"} | source,
+    ]
+    rule = {"assertion": "diff(rows, u.rows) = 0", "diff": {"keyFields": "k"}}
+    assert "LEFT JOIN" not in both_ways(db, {"datasets": sides, "rules": [rule]}).checks[0].sql
