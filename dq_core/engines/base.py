@@ -13,7 +13,7 @@ from dq_core.filters.partitions import Partition
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TableFacts, TableName
-from dq_core.sql.tree import Column, Query, Select
+from dq_core.sql.tree import Column, Select
 from dq_core.timevars.base import zone_name
 
 DEFAULT_QUERY_TIMEOUT = 3600.0
@@ -30,7 +30,7 @@ class Statement:
     # Which of the source's connections runs it.
     lane: int = field(default=0, compare=False)
     # For an engine that tunes it: its tree, and what is known to hold for its rows beyond what the tree says.
-    query: Query | None = field(default=None, compare=False)
+    query: Node | None = field(default=None, compare=False)
     understood: tuple[Node, ...] = field(default=(), compare=False)
     # On a tuned statement: whether the server might refuse it and yet take the plain one.
     has_fallback: bool = False

@@ -26,10 +26,9 @@ def lanes(gauges: Sequence[Gauge]) -> list[list[Gauge]]:
     scans: dict[object, list[Gauge]] = defaultdict(list)
     ordinals = {second: number for number, second in enumerate(sorted({gauge.base.timestamp() for gauge in gauges}))}
     for gauge in gauges:
-        rows = _big_slice(gauge)
         if cells := _big_cells(gauge):
             scans[cells].append(gauge)
-        elif rows:
+        elif rows := _big_slice(gauge):
             # Without an index, neighbouring windows share a scan.
             window = ordinals[gauge.base.timestamp()] // (1 if is_indexed(rows) else _WINDOWS_TOGETHER)
             scans[rows.source, rows.table, window, gauge.groups].append(gauge)

@@ -18,7 +18,6 @@ from dq_core.planning.windows import Windows
 from dq_core.runner.cells import one_cell, one_row
 from dq_core.runner.groups import GroupRows, GroupValues
 from dq_core.runner.rounds import Request, Rounds, session_of
-from dq_core.sql.tree import Native
 
 # Faults that one measure can cause. The rest would only happen again to each part.
 _PARTIAL_FAULTS = frozenset({"bad_sql", "no_column", "no_table", "denied", "unsupported", "full_scan"})
@@ -27,7 +26,7 @@ _PARTIAL_FAULTS = frozenset({"bad_sql", "no_column", "no_table", "denied", "unsu
 def statement_for(work: Work) -> Statement:
     sql = work.source.dialect.statement(work.query)
     if isinstance(work, Cell):
-        return Statement(sql, work.full_scan, most_rows=2, query=None if isinstance(work.query, Native) else work.query)
+        return Statement(sql, work.full_scan, most_rows=2, query=work.query)
     if isinstance(work, Windows):
         return Statement(sql)
     return Statement(sql, work.full_scan, counted=work.counted, query=work.query, understood=work.understood)

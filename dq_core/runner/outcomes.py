@@ -19,7 +19,6 @@ from dq_core.runner.cells import sample
 from dq_core.runner.measuring import statement_for
 from dq_core.runner.rounds import Request, Rounds
 from dq_core.spec.model import Check
-from dq_core.sql.tree import Native
 
 # Past this, a check carries only its own part of a shared statement. The whole is in the result's `statements`.
 _LONGEST_SHARED_SQL = 6000
@@ -48,10 +47,8 @@ class Outcome:
         if not (gauge and gauge.offenders) or verdict.status not in ("warn", "fail") or verdict.reason:
             return None
         sql = or_error(gauge.source.dialect.statement, gauge.offenders.query)
-        if isinstance(sql, RuleError):
-            return None
-        query = None if isinstance(gauge.offenders.query, Native) else gauge.offenders.query
-        return Statement(sql, gauge.offenders.full_scan, self.check.rule.sampling.limit, query=query)
+        limit, query = self.check.rule.sampling.limit, gauge.offenders.query
+        return None if isinstance(sql, RuleError) else Statement(sql, gauge.offenders.full_scan, limit, query=query)
 
     def result(self) -> CheckResult:
         rule, verdict = self.check.rule, self.verdict

@@ -171,7 +171,7 @@ def test_series_ids_never_change():
 WRITERS, RUNS_EACH, CHECKS = 16, 6, 5
 
 
-def write_runss(url, writer, start, finished):
+def write_runs(url, writer, start, finished):
     """Every fourth writer is killed inside its third transaction, with the points written and the run not yet."""
     start.wait()
     for number in range(RUNS_EACH):
@@ -196,7 +196,7 @@ def test_sixteen_writers_on_a_new_store_some_killed_lose_no_run_and_leave_no_hal
     finished = tmp_path / "finished"
     finished.mkdir()
     start = context.Barrier(WRITERS)
-    writers = [context.Process(target=write_runss, args=(store, writer, start, finished)) for writer in range(WRITERS)]
+    writers = [context.Process(target=write_runs, args=(store, writer, start, finished)) for writer in range(WRITERS)]
     for process in writers:
         process.start()
     for process in writers:

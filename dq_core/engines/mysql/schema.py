@@ -2,13 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from dq_core.engines.mysql.connection import Connection
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.tables import ColumnFacts, Index, Kind, TableFacts, TableName, kind_by_pattern
-
-Fetch = Callable[[str], Sequence[Sequence[Any]]]
 
 _KINDS = {
     r"((var)?char|(tiny|medium|long)?text|enum|set|uuid|inet[46])\b.*": Kind.TEXT,
@@ -31,12 +30,13 @@ def about_table(columns: str, table: TableName, dialect: Dialect) -> str:
     return f"SELECT {columns} FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {name}"
 
 
-def read_facts(table: TableName, fetch: Fetch, dialect: Dialect, server_version: str) -> TableFacts:
+def read_facts(table: TableName, connection: Connection, dialect: Dialect) -> TableFacts:
+    fetch = connection.fetch
     described = fetch(f"SHOW FULL COLUMNS FROM {dialect.write(table)}")
     found = fetch(about_table("ENGINE, TABLE_ROWS, CREATE_OPTIONS", table, dialect))
     storage, rows, options = found[0] if len(found) == 1 else (None, None, None)
     # Views, MERGE tables and the like declare constraints that nothing enforces.
-    enforced = storage == "InnoDB" and not _SHARDING_PROXIES.search(server_version)
+    enforced = storage == "InnoDB" and not _SHARDING_PROXIES.search(connection.server_version)
     columns = []
     for name, declared, collation, nullable, *_ in described:
         type_name = declared.decode() if isinstance(declared, bytes) else declared
@@ -44,7 +44,7 @@ def read_facts(table: TableName, fetch: Fetch, dialect: Dialect, server_version:
         columns.append(ColumnFacts(name, type_name, kind, nullable != "NO" or not enforced, collation))
     if not enforced:
         return TableFacts(table, tuple(columns))
-    indexes = _indexes(fetch(f"SHOW INDEX FROM {dialect.write(table)}"), "mariadb" in server_version.lower())
+    indexes = _indexes(fetch(f"SHOW INDEX FROM {dialect.write(table)}"), connection.is_mariadb)
     return TableFacts(table, tuple(columns), indexes=indexes, partitioned="partitioned" in (options or ""), rows=rows)
 
 

@@ -13,7 +13,7 @@ from dq_core.engines.mysql.tuning import Tuning, may_be_refused
 from dq_core.errors import RuleError, or_error
 from dq_core.filters.partitions import Partition
 from dq_core.sql.tables import Kind, TableFacts, TableName
-from dq_core.sql.tree import Column, Select
+from dq_core.sql.tree import Column, Query, Select
 
 # How long past the server's own time-out to wait for a server that has gone silent.
 _GRACE_SECONDS = 15
@@ -33,7 +33,7 @@ class MySqlSession(Session):
 
     def read_facts(self, table: TableName) -> TableFacts:
         self._first.open()
-        facts = schema.read_facts(table, self._first.fetch, self.dialect, self._first.server_version)
+        facts = schema.read_facts(table, self._first, self.dialect)
         if not self._zone_known and (changes := offset_changes(self.settings.base)):
             [(zone,)] = self._first.fetch("SELECT @@time_zone")
             if zone[0] in "+-":
@@ -61,7 +61,7 @@ class MySqlSession(Session):
         connection = self._lanes[statement.lane]
         # First, since this is what opens a connection again that the server has dropped.
         connection.begin_snapshot()
-        if not statement.query:
+        if not isinstance(statement.query, Query):
             return statement
         query = or_error(Tuning(self, self._samples, connection, statement.understood).tuned, statement.query)
         if isinstance(query, RuleError):
