@@ -17,7 +17,8 @@ from dq_core.history.database import Database
 
 HERE = Path(__file__).parent
 HOME = HERE.parent / ".local" / "bench"
-STORE = HOME / "data" / "dq-core" / "history.db"
+# The default stores of the command, and of the operator.
+STORES = HOME / "data" / "dq-core" / "history.db", HOME / "airflow" / "dq_history.db"
 ZONE = "Asia/Shanghai"
 # Each list is one `uv pip install`. Soda's own pin of the connector cannot connect.
 PEER_PACKAGES = {
@@ -58,10 +59,11 @@ def install_peers():
 
 
 def start_history():
-    """A store in today's format, made before any clock starts."""
-    STORE.unlink(missing_ok=True)
-    with Database(Address("sqlite", path=str(STORE))) as store:
-        store.read(lambda _: None)
+    """Stores in today's format, made before any clock starts."""
+    for file in STORES:
+        file.unlink(missing_ok=True)
+        with Database(Address("sqlite", path=str(file))) as store:
+            store.read(lambda _: None)
 
 
 def python_of(tool):
