@@ -23,3 +23,4 @@ def any_case(*spellings: str) -> BeforeValidator:
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 OneOrMore = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed)]
+AnyNumber = Annotated[list[T], BeforeValidator(_listed)]

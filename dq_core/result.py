@@ -119,11 +119,11 @@ class Result:
 
     @classmethod
     def merged(cls, results: Sequence["Result"]) -> "Result":
-        """Several base times' results as one, under the latest."""
+        """The results of several base times or specs as one, under the last one's base time."""
         return cls(
             results[-1].base_time,
             [check for result in results for check in result.checks],
-            results[-1].spec,
+            ", ".join(dict.fromkeys(result.spec for result in results)),
             list(dict.fromkeys(note for result in results for note in result.notes)),
             list(dict.fromkeys(sql for result in results for sql in result.statements)),
         )

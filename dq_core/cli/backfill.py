@@ -9,14 +9,22 @@ from dataclasses import replace
 from datetime import datetime, tzinfo
 from itertools import count, islice, takewhile
 
+from sqlalchemy import Connection
+
 from dq_core import api, limits
-from dq_core.cli.common import exit_status, load_all, print_json, print_lines, zone_for
+from dq_core.cli.accept import acceptance_now, rule_ids
+from dq_core.cli.common import exit_status, print_json, print_lines, specs_by_zone
+from dq_core.engines.sources import Address
 from dq_core.errors import Mistake, UsageError
+from dq_core.history.accepting import accept, rules_with_ids
+from dq_core.history.database import Database
+from dq_core.judging.points import Acceptance
 from dq_core.metrics.units import read_duration
-from dq_core.report.text import one_line, tally
+from dq_core.report.text import accept_hint, one_line, tally
 from dq_core.result import Result
 from dq_core.runner.arguments import base_time
 from dq_core.runner.run import Run
+from dq_core.spec.model import Spec
 from dq_core.timevars.base import shift, zone_name
 
 # Base times that share their statements. Few enough that the bar moves, and that a stopped backfill keeps its work.
@@ -25,8 +33,18 @@ _BASELINE_WINDOWS = 62
 
 
 def main(arguments: Namespace) -> int:
-    spec = load_all(arguments.specs)
-    bases = _base_times(arguments, zone_for(arguments, arguments.start, spec))
+    by_spec = [_backfill(spec, zone, arguments) for spec, zone in specs_by_zone(arguments, arguments.start)]
+    results = [result for own in by_spec for result in own]
+    whole = Result.merged(results)
+    if arguments.format == "json":
+        print_json({"status": whole.status, "runs": [result.to_json() for result in results]})
+    else:
+        print_lines(line for own in by_spec for line in _report(own, Result.merged(own)))
+    return exit_status(whole)
+
+
+def _backfill(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> list[Result]:
+    bases = _base_times(arguments, zone)
     sources, options = api.prepare(
         spec,
         dict(arguments.source),
@@ -36,16 +54,26 @@ def main(arguments: Namespace) -> int:
         arguments.max_bytes,
     )
     options = replace(options, backfill=True, baseline_windows=_BASELINE_WINDOWS)
+    if arguments.accept:
+        options = replace(options, accept=acceptance_now(arguments.by))
     size = max(1, min(_BATCH, _BATCH_CHECKS // len(spec.checks)))
     results: list[Result] = []
     for start in _with_progress(range(0, len(bases), size), len(bases)):
         results += Run(spec, bases[start : start + size], sources, options).execute()
-    whole = Result.merged(results)
-    if arguments.format == "json":
-        print_json({"status": whole.status, "runs": [result.to_json() for result in results]})
-    else:
-        print_lines(_report(results, whole))
-    return exit_status(whole)
+    if options.accept and options.history:
+        _accept_stored(list(rule_ids(spec, bases[0], arguments).values()), bases, options.history, options.accept)
+    return results
+
+
+def _accept_stored(ids: list[str], bases: list[datetime], address: Address, acceptance: Acceptance) -> None:
+    """For the points that a backfill cannot measure again: those of whole tables, and of schemas."""
+
+    def accept_all(connection: Connection) -> None:
+        for rule in rules_with_ids(connection, ids):
+            accept(connection, rule, int(bases[0].timestamp()), int(bases[-1].timestamp()), acceptance)
+
+    with Database(address) as store:
+        store.write(accept_all)
 
 
 def _with_progress(starts: range, total: int) -> Iterator[int]:
@@ -96,4 +124,5 @@ def _report(results: list[Result], whole: Result) -> Iterator[str]:
     for position, check in enumerate(results[-1].checks):
         counts = ", ".join(f"{status} {times}" for status, times in fired[position].items() if status != "pass")
         yield one_line(f"  {check.table}: {check.name}:  {counts or 'never'}")
+    yield from dict.fromkeys(filter(None, map(accept_hint, results[-1].checks)))
     yield from (f"note: {one_line(note)}" for note in whole.notes)

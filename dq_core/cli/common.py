@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime, tzinfo
+from itertools import groupby
 
 from dq_core.engines.base import Settings, Source
 from dq_core.engines.sources import source_class
@@ -22,18 +23,22 @@ from dq_core.timevars.base import own_zone
 _COLOURS = {"PASS": "green", "WARN": "yellow", "FAIL": "bold red", "ERROR": "bold magenta"}
 
 
-def load_all(paths: Sequence[str]) -> Spec:
-    """Several specs as one, so that they share scans."""
+def specs_by_zone(arguments: Namespace, time: str | None) -> list[tuple[Spec, str | tzinfo]]:
+    """Loads the specs, each with its own zone. Neighbours in one zone become one spec, so that they share scans."""
     problems = Problems()
     specs = []
-    for path in dict.fromkeys(paths):
+    for path in dict.fromkeys(arguments.specs):
         with problems.at(Location(path)):
             specs.append(load_spec(path))
     problems.raise_any()
+    neighbours = [_joined(list(alike)) for _, alike in groupby(specs, lambda spec: arguments.timezone or spec.timezone)]
+    return [(spec, zone_for(arguments, time, spec)) for spec in neighbours]
+
+
+def _joined(specs: Sequence[Spec]) -> Spec:
     checks = tuple(check for spec in specs for check in spec.checks)
-    zones = {spec.timezone for spec in specs}
     warnings = tuple(warning for spec in specs for warning in spec.warnings)
-    return Spec(", ".join(spec.name for spec in specs), checks, warnings, zones.pop() if len(zones) == 1 else None)
+    return Spec(", ".join(spec.name for spec in specs), checks, warnings, specs[0].timezone)
 
 
 def zone_for(arguments: Namespace, time: str | None, spec: Spec | None = None) -> str | tzinfo:

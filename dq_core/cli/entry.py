@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 from io import TextIOWrapper
@@ -17,7 +18,7 @@ _EPILOG = """exit status:
   0  nothing blocks
   1  a blocking rule failed
   2  a wrong spec or call
-  3  a blocking rule could not be evaluated, and none failed"""
+  3  a blocking rule could not be evaluated and none failed, or dq itself broke"""
 _ENGINES = ("mysql", "maxcompute", "duckdb")
 _TIMES = "ISO 8601, yyyymmdd, yyyymmddhhmmss, or Unix seconds or milliseconds"
 
@@ -47,9 +48,10 @@ def _parser() -> _Parser:
     sources.add_argument("--source", metavar="NAME=URL", help="a dataSource; or set DQ_SOURCE_<NAME>", **pairs)  # type: ignore[arg-type]
     sources.add_argument("--query-timeout", metavar="SECONDS", default="3600", help="for each query (default: 3600)")
     sources.add_argument("-v", "--verbose", action="store_true", help="log filters and SQL to standard error")
-    specs = _Parser(add_help=False, parents=[sources])
+    variables = _Parser(add_help=False, parents=[sources])
+    variables.add_argument("--var", metavar="NAME=VALUE", help="a value for ${NAME}", **pairs)  # type: ignore[arg-type]
+    specs = _Parser(add_help=False, parents=[variables])
     specs.add_argument("specs", nargs="+", metavar="SPEC")
-    specs.add_argument("--var", metavar="NAME=VALUE", help="a value for ${NAME}", **pairs)  # type: ignore[arg-type]
     store = _Parser(add_help=False)
     store.add_argument("--history", metavar="URL", help="the store, or none (default: DQ_HISTORY, or your data folder)")
     running = _Parser(add_help=False, parents=[specs, store])
@@ -72,7 +74,17 @@ def _parser() -> _Parser:
     check.add_argument("--at", metavar="TIME", help="the base time to render filters for (default: any)")
     check.add_argument("--engine", choices=_ENGINES, help="whose rules apply to datasets with no --source")
 
-    backfill = command("backfill", "run a range of base times", running)
+    accepting = _Parser(add_help=False)
+    accepting.add_argument("--by", metavar="NAME", help="who accepts (default: this account's name)")
+    accept = command("accept", "take what a run found as the new normal", variables, store, accepting)
+    accept.add_argument("specs", nargs="*", metavar="SPEC")
+    accept.add_argument("--at", required=True, metavar="TIME", help=f"the run's base time: {_TIMES}")
+    accept.add_argument(
+        "--rule", action="append", default=[], metavar="NAME", help="only this rule; with no SPEC, a rule's printed id"
+    )
+
+    backfill = command("backfill", "run a range of base times", running, accepting)
+    backfill.add_argument("--accept", action="store_true", help="take what rules over time find as normal")
     backfill.add_argument("--from", dest="start", required=True, metavar="TIME", help="the first base time")
     backfill.add_argument(
         "--to", dest="end", required=True, metavar="TIME", help="the last; a bare day includes all of it"
@@ -115,8 +127,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+    except Exception as error:
+        # Python's own status for this is 1, which here means bad data.
+        print(_crash_report(error), file=sys.stderr)
+        return 3
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def _crash_report(error: Exception) -> str:
+    """Names the error and where it arose. Its text is left out, since it may hold a password or a row."""
+    cause = f" ({error.strerror})" if isinstance(error, OSError) and error.strerror else ""
+    frames = traceback.extract_tb(error.__traceback__)
+    places = (f"  {frame.filename}:{frame.lineno} in {frame.name}" for frame in frames)
+    return "\n".join([f"dq itself broke, and has no verdict: {type(error).__name__}{cause}", *places])
 
 
 def script() -> int:

@@ -10,13 +10,14 @@ from typing import Any
 
 from dq_core.cli.common import print_json, print_lines
 from dq_core.errors import Mistake, UsageError, suggestion
+from dq_core.history.accepting import acceptances
 from dq_core.history.database import Database
 from dq_core.history.points import last_points, list_series
 from dq_core.history.reading import Viewer
 from dq_core.history.runs import prune
 from dq_core.history.series import Series
 from dq_core.judging.numbers import decimal_text, shown
-from dq_core.judging.timeline import PointValue
+from dq_core.judging.points import PointValue
 from dq_core.metrics.units import Unit, read_duration
 from dq_core.report.text import one_line
 from dq_core.runner.arguments import history_address
@@ -69,16 +70,28 @@ def _chosen(every: list[Series], arguments: Namespace) -> list[Series]:
 def _with_points(store: Database, series: Series, most: int) -> dict[str, Any]:
     zone = parse_zone(series.timezone)
     points = store.read(lambda connection: last_points(connection, series.id, most))
-    listed = [
-        {"base_time": datetime.fromtimestamp(at, zone).isoformat(), "value": _json(v)} for at, v in points.items()
-    ]
+    accepted = store.read(lambda connection: acceptances(connection, series.id, min(points, default=0)))
+
+    def iso(second: int) -> str:
+        return datetime.fromtimestamp(second, zone).isoformat()
+
+    listed = []
+    for second, point in points.items():
+        entry = {"base_time": iso(second), "value": _json(point.value)}
+        if second in accepted:
+            entry |= {"accepted_by": accepted[second].by, "accepted_at": iso(accepted[second].at)}
+        elif point.doubtful:
+            entry |= {"breached": True}
+        listed.append(entry)
     return asdict(series) | {"points": listed}
 
 
 def _json(value: PointValue) -> object:
     if isinstance(value, Mapping):
         return [{"group": key, "value": decimal_text(number)} for key, number in value.items()]
-    return [{"column": name, "type": kind} for name, kind in value] if isinstance(value, tuple) else decimal_text(value)
+    if isinstance(value, tuple):
+        return [{"column": column.name, "type": column.type} for column in value]
+    return decimal_text(value)
 
 
 def _lines(series: dict[str, Any]) -> Iterator[str]:
@@ -91,4 +104,9 @@ def _lines(series: dict[str, Any]) -> Iterator[str]:
             value = f"{len(value)} {'groups' if 'group' in value[0] else 'columns'}"
         elif value:
             value = shown(Fraction(value), Unit.NUMBER)
-        yield f"  {point['base_time']}  {'no data' if value is None else value}"
+        line = f"  {point['base_time']}  {'no data' if value is None else value}"
+        if "accepted_by" in point:
+            line += f"   accepted by {point['accepted_by']} at {point['accepted_at']}"
+        elif "breached" in point:
+            line += "   a rule did not pass here"
+        yield one_line(line)

@@ -3,41 +3,60 @@
 import sys
 from argparse import Namespace
 from dataclasses import asdict
+from datetime import datetime, tzinfo
+from typing import NamedTuple
 
-from dq_core.cli.common import catalogs, load_all, print_json, zone_for
+from dq_core.cli.common import catalogs, print_json, specs_by_zone
 from dq_core.errors import UsageError
 from dq_core.metrics.units import bytes_text
 from dq_core.planning.gauges import Gauges
 from dq_core.report.text import base_time_text, one_line
 from dq_core.runner.arguments import base_time, read_variables
-from dq_core.runner.rehearsal import build_all, planned
+from dq_core.runner.rehearsal import Planned, build_all, planned
 from dq_core.runner.source_names import Urls
+from dq_core.spec.model import Spec
+
+
+class _SpecPlan(NamedTuple):
+    base: datetime
+    statements: list[Planned]
+    warnings: list[str]
+    errors: list[str]
 
 
 def main(arguments: Namespace) -> int:
-    spec = load_all(arguments.specs)
-    base = base_time(arguments.at, zone_for(arguments, arguments.at, spec))
+    plans = [_plan(spec, zone, arguments) for spec, zone in specs_by_zone(arguments, arguments.at)]
+    statements = [statement for plan in plans for statement in plan.statements]
+    errors = [error for plan in plans for error in plan.errors]
+    sizes = [statement.bytes for statement in statements if statement.bytes is not None]
+    if arguments.format == "json":
+        listed = {"statements": list(map(asdict, statements)), "bytes": sum(sizes) if sizes else None}
+        print_json({"base_time": plans[-1].base.isoformat(), **listed, "errors": errors})
+    else:
+        for plan in plans:
+            _print_sql(plan)
+        if len(sizes) > 1:
+            print(f"-- In all, about {bytes_text(sum(sizes))}")
+    for line in (*(warning for plan in plans for warning in plan.warnings), *errors):
+        print(line, file=sys.stderr)
+    return 2 if errors else 0
+
+
+def _plan(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> _SpecPlan:
+    base = base_time(arguments.at, zone)
     if not (arguments.engine or any(map(Urls(dict(arguments.source)).find, spec.sources))):
         raise UsageError("dq plan needs --engine, or a --source for each dataset.")
     with catalogs(spec, base, arguments, arguments.engine) as sources:
         built = build_all(spec, [base], Gauges(sources.__getitem__, read_variables(dict(arguments.var))))
         statements = planned(built.gauges)
     errors = [*map(str, built.errors), *(statement.error for statement in statements if statement.error)]
-    statements = [statement for statement in statements if statement.sql]
-    sizes = [statement.bytes for statement in statements if statement.bytes is not None]
-    if arguments.format == "json":
-        total = {"bytes": sum(sizes) if sizes else None}
-        print_json(
-            {"base_time": base.isoformat(), "statements": list(map(asdict, statements)), **total, "errors": errors}
-        )
-    else:
-        print(f"-- Base time {base_time_text(base)}")
-        for statement in statements:
-            estimate = "" if statement.bytes is None else f", reads about {bytes_text(statement.bytes)}"
-            print(one_line(f"-- {statement.source}{estimate}") if statement.source else "")
-            print(statement.sql + ("\n;" if "--" in statement.sql or "#" in statement.sql else ";"))
-        if len(sizes) > 1:
-            print(f"-- In all, about {bytes_text(sum(sizes))}")
-    for line in (*(f"{warning.where}: warning: {warning.message}" for warning in built.warnings), *errors):
-        print(line, file=sys.stderr)
-    return 2 if errors else 0
+    warnings = [f"{warning.where}: warning: {warning.message}" for warning in built.warnings]
+    return _SpecPlan(base, [statement for statement in statements if statement.sql], warnings, errors)
+
+
+def _print_sql(plan: _SpecPlan) -> None:
+    print(f"-- Base time {base_time_text(plan.base)}")
+    for statement in plan.statements:
+        estimate = "" if statement.bytes is None else f", reads about {bytes_text(statement.bytes)}"
+        print(one_line(f"-- {statement.source}{estimate}") if statement.source else "")
+        print(statement.sql + ("\n;" if "--" in statement.sql or "#" in statement.sql else ";"))

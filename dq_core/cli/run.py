@@ -5,7 +5,7 @@ from argparse import Namespace
 from dataclasses import asdict
 
 from dq_core import api
-from dq_core.cli.common import exit_status, load_all, print_json, print_lines, zone_for
+from dq_core.cli.common import exit_status, print_json, print_lines, specs_by_zone
 from dq_core.errors import RuleError
 from dq_core.history.reading import Viewer, trend
 from dq_core.report.text import base_time_text, table_lines
@@ -14,17 +14,20 @@ from dq_core.runner.arguments import history_address
 
 
 def main(arguments: Namespace) -> int:
-    spec = load_all(arguments.specs)
-    result = api.run(
-        spec,
-        at=arguments.at,
-        sources=dict(arguments.source),
-        timezone=zone_for(arguments, arguments.at, spec),
-        variables=dict(arguments.var),
-        history=arguments.history,
-        query_timeout=arguments.query_timeout,
-        max_bytes=arguments.max_bytes,
-    )
+    results = [
+        api.run(
+            spec,
+            at=arguments.at,
+            sources=dict(arguments.source),
+            timezone=zone,
+            variables=dict(arguments.var),
+            history=arguments.history,
+            query_timeout=arguments.query_timeout,
+            max_bytes=arguments.max_bytes,
+        )
+        for spec, zone in specs_by_zone(arguments, arguments.at)
+    ]
+    result = Result.merged(results)
     if arguments.format == "json":
         printed = result.to_json()
         for entry, check in zip(printed["checks"], result.checks, strict=True):
@@ -33,7 +36,8 @@ def main(arguments: Namespace) -> int:
     elif arguments.format == "html":
         _print_html(result, arguments.history)
     else:
-        print_lines([f"Base time {base_time_text(result.base_time)}", *table_lines(result, with_rows=arguments.rows)])
+        bases = " and ".join(dict.fromkeys(base_time_text(each.base_time) for each in results))
+        print_lines([f"Base time {bases}", *table_lines(result, with_rows=arguments.rows)])
     return exit_status(result)
 
 

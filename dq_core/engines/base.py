@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, ClassVar
@@ -89,6 +89,17 @@ class Session(ABC):
         if isinstance(facts, RuleError):
             raise facts.with_traceback(None)
         return facts
+
+    def forget_changed_tables(self) -> list[TableName]:
+        """Gives the tables that are no longer as they were described, and has all described anew if there are any."""
+        return []
+
+    def locate(self, table: TableName) -> Hashable:
+        return self.identity, str(table).lower()
+
+    def collation_keys(self, table: TableName, column: str, texts: Sequence[str]) -> Sequence[Hashable]:
+        """For each text, a key that is equal just where the column's collation takes the texts as equal."""
+        return texts
 
     @abstractmethod
     def read_facts(self, table: TableName) -> TableFacts: ...
@@ -183,3 +194,7 @@ def batches(fetch: Any) -> Iterator[Sequence[Any]]:
     """The rows of a DB-API `fetchmany`, without holding them all."""
     while batch := fetch(5000):
         yield from batch
+
+
+def no_size(view: TableName) -> RuleError:
+    return RuleError(f"{view} is a view, which has no table_size. Check the table under it.", "unsupported")

@@ -2,16 +2,26 @@
 
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from dq_core.engines.base import Rows, Session, Settings, Source, Statement, batches, named_zone, without_row_values
+from dq_core.engines.base import (
+    Rows,
+    Session,
+    Settings,
+    Source,
+    Statement,
+    batches,
+    named_zone,
+    no_size,
+    without_row_values,
+)
 from dq_core.engines.sources import Address, refuse_unknown_options
-from dq_core.errors import UsageError
+from dq_core.errors import RuleError, UsageError
 from dq_core.filters.partitions import Partition
 from dq_core.sql import tree as t
 from dq_core.sql.dialect import Dialect
@@ -44,6 +54,20 @@ class DuckDbDialect(Dialect):
         # Its CONCAT skips NULLs.
         return "(" + " || ".join(map(self.operand, node.parts)) + ")"
 
+    def compare_sql(self, node: t.Compare) -> str:
+        # DuckDB takes NaN for the greatest number, so it would meet every lower bound.
+        greater = {">": node.left, "<": node.right}.get(node.operator[0]) if node.operator != "<>" else None
+        if greater and _may_be_nan(greater):
+            return f"({super().compare_sql(node)} AND NOT isnan({self.write(greater)}))"
+        return super().compare_sql(node)
+
+    def call_sql(self, node: t.Call) -> str:
+        # Likewise MIN would pass over it, where MAX and SUM give NaN.
+        if node.name == "MIN" and any(isinstance(part, t.AsNumber) and _may_be_nan(part.value) for part in node.walk()):
+            greatest = self.write(t.Call("MAX", node.arguments))
+            return f"CASE WHEN isnan({greatest}) THEN {greatest} ELSE {super().call_sql(node)} END"
+        return super().call_sql(node)
+
     def like_sql(self, node: t.Like) -> str:
         return super().like_sql(t.Like(t.AsText(node.value), node.pattern, node.escape or "\\"))
 
@@ -61,6 +85,17 @@ class DuckDbDialect(Dialect):
 
     def key(self, columns: tuple[t.Column, ...]) -> tuple[Node, ...]:
         return (t.Call("row", columns),)
+
+
+def _may_be_nan(value: Node) -> bool:
+    match value:
+        case t.Column(kind=Kind.FLOAT | Kind.DOUBLE):
+            return True
+        case t.Arithmetic() | t.Negative():
+            return any(map(_may_be_nan, value.children()))
+        case t.Call(name, arguments) if name.lower() in ("abs", "round", "floor", "ceil", "coalesce", "ifnull"):
+            return any(map(_may_be_nan, arguments))
+    return False
 
 
 @dataclass(frozen=True)
@@ -95,9 +130,30 @@ class DuckDbSession(Session):
 
     def read_facts(self, table: TableName) -> TableFacts:
         rows = self.rows(Statement(f"DESCRIBE {self.dialect.write(table)}")).rows
-        return TableFacts(
-            table, tuple(ColumnFacts(name, type_, kind_by_pattern(type_, _KINDS)) for name, type_, *_ in rows)
+        columns = (
+            ColumnFacts(name, type_, kind_by_pattern(type_, _KINDS), declared_not_null=nullable == "NO")
+            for name, type_, nullable, *_ in rows
         )
+        return TableFacts(table, tuple(columns))
+
+    def locate(self, table: TableName) -> Hashable:
+        # `shop.main.orders`, `main.orders` and `orders` are one table of shop.duckdb.
+        defaults = {"main", Path(self._path).stem.lower()}
+        return (
+            self.identity,
+            *(part.lower() for part in table.parts[:-1] if part.lower() not in defaults),
+            table.short.lower(),
+        )
+
+    def collation_keys(self, table: TableName, column: str, texts: Sequence[str]) -> Sequence[Hashable]:
+        if not texts or self.describe(table).column(column).type != "VARCHAR":
+            return texts
+        write = self.dialect.write
+        listed = ", ".join(f"({number}, {self.dialect.string(text)})" for number, text in enumerate(texts))
+        # The union gives the texts the column's collation.
+        typed = f"SELECT 0 AS n, {write(t.Column(column))} AS text FROM {write(table)} WHERE FALSE"
+        sql = f"SELECT MIN(n) OVER (PARTITION BY text) FROM ({typed} UNION ALL VALUES {listed}) ORDER BY n"
+        return [first for (first,) in self.rows(Statement(sql)).rows]
 
     def rows(self, statement: Statement) -> Rows:
         with self._guarded(statement.sql) as connection:
@@ -114,7 +170,12 @@ class DuckDbSession(Session):
         storage = f"pragma_storage_info({self.dialect.string(self.dialect.write(table))})"
         block = "(SELECT block_size FROM pragma_database_size() WHERE database_name = current_database())"
         sql = f"SELECT COUNT(DISTINCT block_id) * {block} FROM {storage} WHERE block_id >= 0"
-        [(size,)] = self.rows(Statement(sql)).rows
+        try:
+            [(size,)] = self.rows(Statement(sql)).rows
+        except RuleError as error:
+            if re.search("is not an? table", str(error)):
+                raise no_size(table) from None
+            raise
         return int(size)
 
     def stop(self) -> None:

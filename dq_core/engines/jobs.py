@@ -24,14 +24,14 @@ class Ledger:
 
     jobs: dict[str, Job] = field(default_factory=dict)
     attempt: int = 1
-    # By series, the earlier base times that are being measured. Chosen anew, they could change a job's SQL.
-    baselines: dict[str, list[int]] | None = None
+    # By rule and round, the earlier base times that are being measured.
+    baselines: dict[str, list[int]] = field(default_factory=dict)
     on_change: Callable[[dict[str, Any]], None] | None = None
 
     @classmethod
     def from_json(cls, state: dict[str, Any] | None, attempt: int) -> "Ledger":
         jobs = {key: Job(**job) for key, job in (state or {}).get("jobs", {}).items()}
-        return cls(jobs, attempt, (state or {}).get("baselines"))
+        return cls(jobs, attempt, (state or {}).get("baselines") or {})
 
     def to_json(self) -> dict[str, Any]:
         return {"jobs": {key: asdict(job) for key, job in self.jobs.items()}, "baselines": self.baselines}

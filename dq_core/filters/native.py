@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from dq_core.errors import Mistake, excerpt
+from dq_core.filters.traps import refuse_null_comparisons
 from dq_core.filters.variables import Scope, render_token
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
@@ -32,6 +33,7 @@ def check_condition(tokens: list[Token], lexicon: Lexicon) -> None:
 
 
 def _check(tokens: list[Token], lexicon: Lexicon) -> None:
+    refuse_null_comparisons(tokens)
     depth = 0
     for before, token in pairwise([Token("sign", ""), *tokens]):
         depth += (token.key == "(") - (token.key == ")")
@@ -104,7 +106,7 @@ def to_node(tokens: list[Token], scope: Scope, table: TableName | None = None) -
     parts.append("".join(token.text for token in tokens[start:]).rstrip() if parts else joined(tokens))
     words = frozenset(unquote_name(token.text).lower() for token in tokens if token.kind in ("word", "name"))
     moments = tuple(time.moment(scope.base) for token in tokens for time in token.times)
-    return t.Native(tuple(parts), words, moments)
+    return t.Native(tuple(parts), words, moments, any(token.dated for token in tokens))
 
 
 def render_select(text: str, lexicon: Lexicon, scope: Scope, table: TableName) -> list[Token]:
@@ -121,7 +123,7 @@ def render_select(text: str, lexicon: Lexicon, scope: Scope, table: TableName) -
             name, times = scope.fill(token.text)
             if not re.fullmatch(r"[\w.]+", name):
                 raise Mistake(f'{token.text} gives "{excerpt(name)}", which is not a name. Put it in backticks.')
-            tokens.append(Token("word", name, times))
+            tokens.append(Token("word", name, times, bool(times)))
         else:
             tokens.extend(render_token(token, lexicon, scope))
     first = next((token for token in code(tokens) if token.key != "("), None)

@@ -152,11 +152,11 @@ class _Builder(lark.Transformer[lark.Token, Node]):
         return t.Negative(value)
 
     def number(self, token: lark.Token) -> Node:
-        return t.Number(str(token), moves=bool(token.value.times))
+        return t.Number(str(token), moves=token.value.dated)
 
     def string(self, token: lark.Token) -> t.Text:
         quote = token[0]
-        return t.Text(token[1:-1].replace(quote * 2, quote), quote == '"', moves=bool(token.value.times))
+        return t.Text(token[1:-1].replace(quote * 2, quote), quote == '"', moves=token.value.dated)
 
     def word(self, token: str) -> Node:
         return t.Word(token.upper())
@@ -176,7 +176,7 @@ class _Builder(lark.Transformer[lark.Token, Node]):
     def name(self, *parts: lark.Token) -> t.Name:
         if "``" in parts:
             raise Mistake("a name between backticks is empty.")
-        return t.Name(tuple(unquote_name(str(part)) for part in parts), any(part.value.times for part in parts))
+        return t.Name(tuple(unquote_name(str(part)) for part in parts), any(part.value.dated for part in parts))
 
     def call(self, name: str, *given: Node | None) -> Node:
         arguments = [argument for argument in given if argument]

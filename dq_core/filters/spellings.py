@@ -1,14 +1,14 @@
 """Tells which of the four spellings a filter has, and renders it for one base time."""
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from dq_core.errors import Mistake, excerpt
 from dq_core.filters import native
 from dq_core.filters.portable import parse_condition
+from dq_core.filters.presence import dated_options
+from dq_core.filters.traps import clock_readings, refuse_null_comparisons
 from dq_core.filters.variables import Scope, render
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
@@ -17,9 +17,6 @@ from dq_core.timevars.expressions import TimeVariable
 
 _PREFIX = re.compile(r"\s*(query|partition)\s*:", re.IGNORECASE)
 _PAIR = rf"\s*(`[^`]+`|\w+)\s*=\s*('[^']*'|\"[^\"]*\"|(?:{VARIABLE}|[\w.:+-])++)\s*"
-_WALL_CLOCK = frozenset(
-    "now curdate sysdate getdate current_date current_timestamp utc_date utc_timestamp today max_pt".split()
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +24,7 @@ class Filter:
     """A filter at one base time. Its names are not yet looked up."""
 
     text: str
-    # The conjuncts that hold no time variable, and those that do.
+    # The conjuncts into which no variable put a date or a time, and those into which one did.
     fixed: tuple[Node, ...]
     moving: tuple[Node, ...]
     times: tuple[TimeVariable, ...]
@@ -35,6 +32,12 @@ class Filter:
     parts: tuple[Node, ...]
     # What could be understood of a `query:` filter. Never sent; it tells whether partitions are pruned.
     implied: tuple[Node, ...] = ()
+    # `moving`, as far as it is understood.
+    dated: tuple[Node, ...] = ()
+    # For `dt = '...' OR status = 'x'`: the conditions that keep to the run's own rows.
+    own_rows: tuple[Node, ...] = ()
+    # What reads the clock, or the newest partition.
+    clock: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
 
@@ -56,29 +59,22 @@ def read_condition(text: str, scope: Scope) -> Filter:
     if not code(tokens):
         raise Mistake("it is blank. Leave the key out to check every row.")
     parts = t.conjuncts(parse_condition(code(tokens)))
-    moving = set(filter(_moves, parts))
-    return Filter(
-        joined(tokens),
-        tuple(part for part in parts if part not in moving),
-        tuple(part for part in parts if part in moving),
-        _times(tokens),
-        parts,
-        notes=(*_notes(tokens), *_unbounded([part for part in parts if part in moving])),
-    )
+    refuse_null_comparisons(tokens)
+    dated, own_rows = _dated(parts)
+    moving = set(dated)
+    fixed = tuple(part for part in parts if part not in moving)
+    return Filter(joined(tokens), fixed, dated, _times(tokens), parts, (), dated, own_rows, clock_readings(tokens))
 
 
 def _moves(node: Node) -> bool:
     return any(getattr(part, "moves", False) for part in node.walk())
 
 
-def _unbounded(moving: list[Node]) -> Iterator[str]:
-    """Other days' rows can stand in for a day that is missing."""
-    if moving and all(
-        isinstance(part, t.Compare) and part.operator[0] == ">" and _moves(part.right) for part in moving
-    ):
-        yield "the filter has no upper bound in time, so a retry or a backfill also checks later rows."
-    if moving and all(isinstance(part, t.Or) and not all(map(_moves, part.parts)) for part in moving):
-        yield "a part after OR has no time condition, so it selects other days too. AND binds tighter: add brackets."
+def _dated(parts: Sequence[Node]) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
+    """The conjuncts that hold a date; and, where each has an OR that escapes it, their options that do."""
+    dated = tuple(filter(_moves, parts))
+    options = [dated_options(part, list(map(_moves, part.parts))) if isinstance(part, t.Or) else None for part in dated]
+    return dated, tuple(filter(None, options)) if all(options) else ()
 
 
 def _body(text: str, lexicon: Lexicon, scope: Scope) -> list[Token]:
@@ -91,29 +87,32 @@ def _times(tokens: list[Token]) -> tuple[TimeVariable, ...]:
     return tuple(time for token in tokens for time in token.times)
 
 
-def _notes(tokens: list[Token]) -> Iterator[str]:
-    if any(sign.key in ("=", "<>", "!=") and value.key == "null" for sign, value in pairwise(code(tokens))):
-        yield "a comparison with NULL is never true. Write IS NULL or IS NOT NULL."
-    for name in sorted({token.key for token in tokens} & _WALL_CLOCK):
-        yield (
-            f"{name.upper()} does not follow the base time, so a retry or a backfill checks other rows. "
-            "Use a time variable such as $[yyyy-mm-dd]."
-        )
-
-
 def _native(text: str, scope: Scope, lexicon: Lexicon) -> Filter:
     tokens = _body(text, lexicon, scope)
     native.check_condition(tokens, lexicon)
     whole = native.to_node(tokens, scope)
     pieces = native.conjuncts(tokens)
-    moving = tuple(native.to_node(piece, scope) for piece in pieces if _times(piece))
+    moving = tuple(native.to_node(piece, scope) for piece in pieces if any(token.dated for token in piece))
     implied: list[Node] = []
+    unread: list[Node] = []
     for piece in pieces:
-        with suppress(Mistake):
-            if _reads_as_standard(piece, lexicon):
-                implied.extend(t.conjuncts(parse_condition(code(piece))))
+        if parts := _understood(piece, lexicon):
+            implied += parts
+        elif any(token.dated for token in piece):
+            unread.append(native.to_node(piece, scope))
+    dated, own_rows = _dated(implied)
     fixed = () if moving == (whole,) else (whole,)
-    return Filter(joined(tokens), fixed, moving, _times(tokens), (whole,), tuple(implied), tuple(_notes(tokens)))
+    read = Filter(joined(tokens), fixed, moving, _times(tokens), (whole,), tuple(implied), clock=clock_readings(tokens))
+    # A part that we cannot read may be the one that ends the slice.
+    return replace(read, dated=(*dated, *unread), own_rows=() if unread else own_rows)
+
+
+def _understood(tokens: list[Token], lexicon: Lexicon) -> tuple[Node, ...]:
+    """A piece of the engine's own SQL as a tree, if it is SQL-92 too."""
+    try:
+        return t.conjuncts(parse_condition(code(tokens))) if _reads_as_standard(tokens, lexicon) else ()
+    except Mistake:
+        return ()
 
 
 def _reads_as_standard(tokens: list[Token], lexicon: Lexicon) -> bool:

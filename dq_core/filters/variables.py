@@ -1,7 +1,7 @@
 """Puts values in the place of variables, so that each stays data."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,6 +13,15 @@ _VARIABLE = re.compile(rf"{VARIABLE}|\$[\[{{]")
 _JSON_INDEX = r"(?:[0-9]+|last(?: *- *[0-9]+)?)"
 _JSON_PATH = re.compile(rf"\$\[ *(?:\*|{_JSON_INDEX}(?: +to +{_JSON_INDEX})?) *\]")
 _JINJA = re.compile(r"\{\{-?\s*(?:(?:\w+_)?(?:ds|ts|date)(?:_\w+)?|data_interval_\w+|macros|params|var|dag_run)\b")
+# 2026-03, 20260305, 2026030514 and 14:00, but not inside a longer number.
+_DATE_OR_TIME = re.compile(
+    r"""(?<!\d)(?:
+        (?:19|20)\d\d [-/_] (?:0?[1-9]|1[0-2])
+        | (?:19|20)\d\d (?:0[1-9]|1[0-2]) (?:[0-3]\d (?:[0-5]\d){0,3})?
+        | [0-2]\d:[0-5]\d
+    )(?!\d)""",
+    re.VERBOSE,
+)
 _DATAWORKS_IDS = ("jobid", "nodeid", "taskid")
 
 
@@ -78,6 +87,11 @@ def _after_backslash(text: str, position: int) -> bool:
     return (position - start) % 2 == 1
 
 
+def is_dated(typed: str, rendered: str, times: Sequence[TimeVariable]) -> bool:
+    """Whether variables have put a date or a time into a text, as `${day}` does when it is 2026-03-05."""
+    return bool(times) or len(_DATE_OR_TIME.findall(rendered)) > len(_DATE_OR_TIME.findall(typed))
+
+
 def variable_names(text: str) -> set[str]:
     """Names that `text` may read from a user's variables."""
     return {_name(spelling) for spelling in re.findall(VARIABLE, text) if spelling[1] != "["}
@@ -93,21 +107,22 @@ def render_token(token: Token, lexicon: Lexicon, scope: Scope) -> list[Token]:
     if token.kind != "word":
         quote = token.text[0]
         body, times = scope.fill(token.text[1:-1], lexicon, quote)
-        return [Token(token.kind, quote + body + quote, times)]
+        return [Token(token.kind, quote + body + quote, times, is_dated(token.text[1:-1], body, times))]
     for spelling in _VARIABLE.findall(token.text):
         if scope.value(spelling) is None:
             raise Mistake(
                 f'unknown variable "{excerpt(spelling)}".{suggestion(spelling, ["$" + n for n in BUILT_INS])}'
             )
     value, times = scope.fill(token.text)
+    dated = is_dated(token.text, value, times)
     if not (token.text[0] == "$" or token.text[0].isdigit()):
         # The tail of a name, as in orders_$[yyyymmdd].
         if not re.fullmatch(r"\w+", value):
             raise Mistake(f'{token.text} gives "{excerpt(value)}", which is not a name. Put it in backticks.')
-        return [Token("word", value, times)]
+        return [Token("word", value, times, dated)]
     if re.fullmatch(NUMBER, value):
-        return [Token("number", value, times)]
+        return [Token("number", value, times, dated)]
     if re.fullmatch(f"-{NUMBER}", value):
         # Bracketed, or `a -${n}` would start a comment.
         return [Token("sign", "("), Token("sign", "-"), Token("number", value[1:]), Token("sign", ")")]
-    return [Token("string", "'" + lexicon.escape(value, "'") + "'", times)]
+    return [Token("string", "'" + lexicon.escape(value, "'") + "'", times, dated)]

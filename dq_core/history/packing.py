@@ -7,7 +7,8 @@ from fractions import Fraction
 from typing import Any
 
 from dq_core.errors import RuleError
-from dq_core.judging.timeline import PointValue
+from dq_core.judging.points import Expected, PointValue, SchemaColumn
+from dq_core.judging.readings import GroupKey
 from dq_core.metrics.measures import Value
 
 
@@ -34,8 +35,31 @@ def unpack_point(packed: bytes | None) -> PointValue:
     stored = unpack(packed)
     if "groups" in stored:
         return {tuple(key): _number(text) for key, text in stored["groups"]}
-    return tuple(map(tuple, stored["schema"])) if "schema" in stored else _number(stored["number"])
+    if "schema" in stored:
+        return tuple(SchemaColumn(*column) for column in stored["schema"])
+    return _number(stored["number"])
+
+
+def pack_breaches(breaches: Mapping[GroupKey, Expected], excused: frozenset[GroupKey]) -> bytes | None:
+    if not (breaches or excused):
+        return None
+    listed = [[key, [None if each is None else str(each) for each in expected]] for key, expected in breaches.items()]
+    return pack({"breaches": listed, "excused": list(excused)})
+
+
+def unpack_breaches(packed: bytes | None) -> tuple[dict[GroupKey, Expected], frozenset[GroupKey]]:
+    if packed is None:
+        return {}, frozenset()
+    stored = unpack(packed)
+    breaches = {
+        tuple(key): tuple(None if text is None else _number(text) for text in expected)
+        for key, expected in stored["breaches"]
+    }
+    return breaches, frozenset(map(tuple, stored["excused"]))
 
 
 def _number(text: str) -> Value:
+    if text.isdigit():
+        # Ten times as fast as a Fraction, and most values are counts.
+        return int(text)
     return float(text) if text.endswith("inf") else Fraction(text)

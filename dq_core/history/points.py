@@ -1,10 +1,10 @@
-"""Reading and writing a series' points. Every read is a range of the primary key."""
+"""Reads and writes a series' points, which all specs share. Every read is a range of the primary key."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,83 +12,115 @@ from dq_core.history import tables
 from dq_core.history.database import chunks, upsert
 from dq_core.history.packing import pack_point, unpack_point
 from dq_core.history.series import Series
-from dq_core.judging.timeline import Points, PointValue
+from dq_core.judging.points import PointValue
 
 FOR_EVER = 2**62
 _POINT = tables.points.c
 
 
 @dataclass(frozen=True)
-class Point:
+class SeriesPoint:
     series: Series
     base_time: int
     value: PointValue
-    # `fill` is for a baseline measured after the fact, which replaces only a point that was empty or doubtful.
-    mode: Literal["replace", "fill"]
+    # The key of the spec whose run saw it. None for a baseline that was measured later.
+    spec: str | None = None
     # A later point before this second saw the same rows, and today's state of them says nothing of this point's time.
     same_rows_until: int | None = None
+    # Whether a rule on this series breached its threshold here.
     doubtful: bool = False
 
 
-def read_points(
-    connection: sa.Connection, series: str, spans: Iterable[tuple[int, int]], *, doubtful: bool = False
-) -> Points:
-    """Each span is in Unix seconds, and includes both ends. With `doubtful`, only such points are read."""
-    found: Points = {}
-    own = sa.select(_POINT.base_time, _POINT.value).where(_POINT.series == series, _POINT.doubtful >= int(doubtful))
-    for start, end in spans:
-        rows = connection.execute(own.where(_POINT.base_time.between(start, end)))
-        found |= {second: unpack_point(value) for second, value in rows}
-    return found
+class Stored(NamedTuple):
+    value: PointValue
+    doubtful: bool
 
 
-def last_before(connection: sa.Connection, series: str, second: int) -> int | None:
-    earlier = sa.select(_POINT.base_time).where(_POINT.series == series, _POINT.base_time < second)
-    newest = earlier.where(_POINT.value.is_not(None)).order_by(_POINT.base_time.desc())
-    found: int | None = connection.scalar(newest.limit(1))
-    return found
+def read_points(connection: sa.Connection, series: str, start: int, end: int) -> dict[int, Stored]:
+    """Between two Unix times, both included."""
+    wanted = (_POINT.series == series, _POINT.base_time.between(start, end))
+    return _stored(connection.execute(sa.select(_POINT.base_time, _POINT.value, _POINT.doubtful).where(*wanted)))
 
 
-def with_later_points(connection: sa.Connection, series: Sequence[str], second: int, until: int = FOR_EVER) -> set[str]:
+def last_points(connection: sa.Connection, series: str, most: int) -> dict[int, Stored]:
+    own = sa.select(_POINT.base_time, _POINT.value, _POINT.doubtful).where(_POINT.series == series)
+    return _stored(reversed(connection.execute(own.order_by(_POINT.base_time.desc()).limit(most)).all()))
+
+
+def _stored(rows: Iterable[Sequence[Any]]) -> dict[int, Stored]:
+    return {second: Stored(unpack_point(value), bool(doubtful)) for second, value, doubtful in rows}
+
+
+def first_base_time(connection: sa.Connection, series: str) -> int | None:
+    first: int | None = connection.scalar(sa.select(sa.func.min(_POINT.base_time)).where(_POINT.series == series))
+    return first
+
+
+def is_later(base_time: sa.Column[Any], second: int, until: int) -> sa.ColumnElement[bool]:
+    """The condition for a point after `second` and before `until`."""
     # One run at a mistyped time in the future must not hold back every real one.
     tomorrow = int(time.time()) + 86_400
     end = min(until, tomorrow) if second < tomorrow else until
-    later = sa.select(_POINT.series).distinct().where(_POINT.base_time > second, _POINT.base_time < end)
-    return {key for chunk in chunks(series) for key in connection.scalars(later.where(_POINT.series.in_(chunk)))}
+    return (base_time > second) & (base_time < end)
 
 
-def write_points(connection: sa.Connection, points: Sequence[Point]) -> None:
+def write_points(connection: sa.Connection, points: Sequence[SeriesPoint]) -> None:
     upsert(connection, tables.series, [vars(each) for each in {point.series for point in points}], replace=False)
-    guarded: dict[tuple[int, int], list[str]] = defaultdict(list)
+    superseded = _superseded(connection, points)
+    new: dict[tuple[str, int], SeriesPoint] = {}
+    for point in points:
+        key = (point.series.id, point.base_time)
+        if key not in superseded:
+            # Several rules may give one point, and a breach of any of them counts.
+            new[key] = replace(point, doubtful=point.doubtful or (key in new and new[key].doubtful))
+    old = _rows_at(connection, new)
+    rows = (_row_to_keep(old.get(key), point) for key, point in new.items())
+    upsert(connection, tables.points, [row for row in rows if row])
+
+
+def _row_to_keep(old: sa.Row[Any] | None, point: SeriesPoint) -> dict[str, Any] | None:
+    """None leaves the stored row as it is."""
+    row = {
+        "series": point.series.id,
+        "base_time": point.base_time,
+        "value": pack_point(point.value),
+        "doubtful": int(point.doubtful),
+        "spec": point.spec,
+    }
+    if old is None or old.value is None:
+        return row
+    if old.value == row["value"]:
+        return row | {"doubtful": old.doubtful or row["doubtful"], "spec": old.spec or point.spec}
+    # Only a rerun of the spec that stored a value replaces it, and never with an empty reading.
+    is_rerun = point.spec is not None and old.spec in (point.spec, None)
+    return row if is_rerun and point.value is not None else None
+
+
+def _rows_at(connection: sa.Connection, keys: Iterable[tuple[str, int]]) -> dict[tuple[str, int], sa.Row[Any]]:
+    wanted = list(keys)
+    found: dict[tuple[str, int], sa.Row[Any]] = {}
+    for series in chunks({series for series, _ in wanted}):
+        for seconds in chunks({second for _, second in wanted}):
+            query = sa.select(tables.points).where(_POINT.series.in_(series), _POINT.base_time.in_(seconds))
+            found |= {(row.series, row.base_time): row for row in connection.execute(query)}
+    return found
+
+
+def _superseded(connection: sa.Connection, points: Sequence[SeriesPoint]) -> set[tuple[str, int]]:
+    """The points whose rows a later point has seen."""
+    guarded: dict[tuple[int, int], set[str]] = defaultdict(set)
     for point in points:
         if point.same_rows_until:
-            guarded[point.base_time, point.same_rows_until].append(point.series.id)
-    superseded = {
-        (key, span[0]) for span, keys in guarded.items() for key in with_later_points(connection, keys, *span)
-    }
-    fills = [_row(point) for point in points if point.mode == "fill"]
-    upsert(connection, tables.points, fills, replace=False)
-    for row in (row for row in fills if row["value"] is not None):
-        same = (_POINT.series == row["series"], _POINT.base_time == row["base_time"])
-        weak = _POINT.value.is_(None) | (_POINT.doubtful == 1)
-        connection.execute(
-            tables.points.update().where(*same, weak).values(value=row["value"], doubtful=row["doubtful"])
-        )
-    own = [point for point in points if point.mode != "fill" and (point.series.id, point.base_time) not in superseded]
-    upsert(connection, tables.points, list(map(_row, own)))
-
-
-def _row(point: Point) -> dict[str, object]:
-    key = {"series": point.series.id, "base_time": point.base_time}
-    return key | {"value": pack_point(point.value), "doubtful": int(point.doubtful)}
+            guarded[point.base_time, point.same_rows_until].add(point.series.id)
+    found = set()
+    for (second, until), series in guarded.items():
+        later = sa.select(_POINT.series).distinct().where(is_later(_POINT.base_time, second, until))
+        for chunk in chunks(series):
+            found |= {(key, second) for key in connection.scalars(later.where(_POINT.series.in_(chunk)))}
+    return found
 
 
 def list_series(connection: sa.Connection) -> list[Series]:
     column = tables.series.c
     query = sa.select(tables.series).order_by(column.table_name, column.metric, column.id)
     return [Series(**row) for row in connection.execute(query).mappings()]
-
-
-def last_points(connection: sa.Connection, series: str, most: int) -> Points:
-    newest = sa.select(_POINT.base_time, _POINT.value).where(_POINT.series == series).order_by(_POINT.base_time.desc())
-    return {second: unpack_point(value) for second, value in reversed(connection.execute(newest.limit(most)).all())}

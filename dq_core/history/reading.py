@@ -1,4 +1,4 @@
-"""Queries for pages. None of them writes."""
+"""Queries for pages."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
-from dq_core.errors import RuleError
 from dq_core.history import tables
 from dq_core.history.database import Database, chunks
 from dq_core.history.packing import unpack
@@ -31,7 +30,7 @@ class _NoStore(Exception):
 
 
 class Viewer(Database):
-    """A store for looking at. It makes no file and no table."""
+    """A store for looking at. It upgrades one of an older format, but makes no new one."""
 
     def view(self, work: Callable[[sa.Connection], T]) -> T | None:
         """None where no run has been stored yet."""
@@ -44,9 +43,11 @@ class Viewer(Database):
         raise _NoStore
 
     def _upgrade(self, connection: sa.Connection) -> None:
-        if sa.inspect(connection).has_table(tables.runs.name):
-            raise RuleError("the history store has an older format. The next run will upgrade it.")
-        raise _NoStore
+        with connection.begin():
+            exists = sa.inspect(connection).has_table(tables.runs.name)
+        if not exists:
+            raise _NoStore
+        super()._upgrade(connection)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,17 @@
-"""What makes two measurements points of one series."""
+"""What makes two measurements points of one series, and two rules one rule."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import PurePath
 
 from dq_core.filters.variables import variable_names
-from dq_core.spec.model import Check, SourceName
+from dq_core.result import Origin
+from dq_core.spec.assertion import Change
+from dq_core.spec.model import Check, Rule, SchemaChange, SourceName
+from dq_core.spec.thresholds import Threshold
 from dq_core.timevars.base import zone_name
 
 
@@ -22,6 +26,17 @@ class Series:
     timezone: str
 
 
+@dataclass(frozen=True)
+class RuleKey:
+    """A rule over time of one spec, on one series. Every field but the series is a digest."""
+
+    id: str
+    series: Series
+    # The same on every source, in every zone and with all variables.
+    definition: str
+    variables: str
+
+
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
@@ -29,9 +44,60 @@ def digest(value: object) -> str:
 def series_of(
     check: Check, identities: Mapping[SourceName, str], variables: Mapping[str, str], base: datetime
 ) -> Series:
-    """Stored ids depend on this definition. A key that is added must be left out wherever it is not used."""
     rule = check.rule
-    definition = {
+    definition = _metric_definition(check, identities)
+    used = _variables_used(check, definition, variables)
+    has_variable = any("$" in text for text in _texts(definition))
+    # In another zone, the same filter at the same instant selects other rows.
+    key = digest([definition, used, zone_name(base) if has_variable else None])
+    filters = [text for text in (check.dataset.filter, *rule.filters) if text and rule.terms[0].metric != "schema"]
+    told = " AND ".join(filters) + "".join(f" [{name}={value}]" for name, value in used.items())
+    return Series(key, identities[check.dataset.source], check.table, rule.metric[:1000], told[:1000], zone_name(base))
+
+
+def spec_key(check: Check, origin: Origin) -> str:
+    """A spec is known by its file's name, since its folder differs between a laptop, a worker and a Git bundle.
+
+    A dict has no name, and is known by its task.
+    """
+    document = check.rule.place.document
+    return digest(PurePath(document.name).stem if document.is_file else [origin.dag_id, origin.task_id])
+
+
+def rule_key(check: Check, series: Series, variables: Mapping[str, str], origin: Origin) -> RuleKey:
+    """Stored ids depend on this. A rule's name, severity and place are no part of it."""
+    rule = check.rule
+    metric = _metric_definition(check, {dataset.source: "" for dataset in check.datasets})
+    definition = digest([spec_key(check, origin), metric, _demands(rule), dict(rule.parameters)])
+    values = digest(_variables_used(check, metric, variables))
+    return RuleKey(digest([definition, series.id]), series, definition, values)
+
+
+def _demands(rule: Rule) -> object:
+    """What the rule asks of its metric, however that is spelt."""
+    if isinstance(rule.over_time, SchemaChange):
+        return {"warn": sorted(rule.over_time.warn), "fail": sorted(rule.over_time.fail)}
+    if not isinstance(rule.over_time, Change):
+        return "anomaly detection"
+    thresholds = rule.thresholds
+    return {
+        "baselines": [[each.kind, each.count, each.step] for each in rule.over_time.baselines],
+        "percent": rule.over_time.percent,
+        "inline": _bounds(filter(None, [thresholds.inline])),
+        "pass": _bounds(thresholds.passing),
+        "warn": _bounds(thresholds.warn),
+        "fail": _bounds(thresholds.fail),
+    }
+
+
+def _bounds(thresholds: Iterable[Threshold]) -> list[object]:
+    return [[each.negated, [f"{sign}{bound}" for sign, bound in each.bounds]] for each in thresholds]
+
+
+def _metric_definition(check: Check, identities: Mapping[SourceName, str]) -> dict[str, object]:
+    """Stored ids depend on this. A key that is added must be left out wherever it is not used."""
+    rule = check.rule
+    return {
         "terms": [
             {
                 "source": identities[dataset.source],
@@ -48,14 +114,12 @@ def series_of(
         # Whole, so that no key of a metric can be forgotten here.
         "options": rule.options.model_dump(mode="json", exclude_none=True) if rule.options.model_fields_set else {},
     }
-    texts = [text for text in _texts(definition) if "$" in text]
-    values = {**variables, **rule.parameters}
-    used = {name: values[name] for text in texts for name in sorted(variable_names(text)) if name in values}
-    # In another zone, the same filter at the same instant selects other rows.
-    key = digest([definition, used, zone_name(base) if texts else None])
-    filters = [text for text in (check.dataset.filter, *rule.filters) if text and rule.terms[0].metric != "schema"]
-    told = " AND ".join(filters) + "".join(f" [{name}={value}]" for name, value in used.items())
-    return Series(key, identities[check.dataset.source], check.table, rule.metric[:1000], told[:1000], zone_name(base))
+
+
+def _variables_used(check: Check, definition: object, variables: Mapping[str, str]) -> dict[str, str]:
+    values = {**variables, **check.rule.parameters}
+    names = (name for text in _texts(definition) if "$" in text for name in sorted(variable_names(text)))
+    return {name: values[name] for name in names if name in values}
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import LONGBLOB
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "dq_alembic_version"
 
 metadata = sa.MetaData()
@@ -38,8 +38,40 @@ points = _table(
     _second("base_time", primary_key=True),
     # NULL marks a window that was empty.
     sa.Column("value", _PACKED),
-    # 1 where a check of that table failed: the rows may since have been mended without a rerun.
+    # 1 where a rule on this series breached its threshold. A new rule judges such a point before it trusts it.
     sa.Column("doubtful", sa.Integer, nullable=False),
+    # The key of the spec that stored it. NULL lets any spec's run replace it.
+    sa.Column("spec", _KEY),
+)
+
+# A row for each rule over time and series. history/series.py and judging/policy.py explain the columns.
+rules = _table(
+    "dq_rules",
+    sa.Column("id", _KEY, primary_key=True),
+    sa.Column("definition", _KEY, nullable=False, index=True),
+    sa.Column("series", _KEY, nullable=False, index=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("source", sa.Text, nullable=False),
+    sa.Column("timezone", sa.Text, nullable=False),
+    sa.Column("variables", _KEY, nullable=False),
+    sa.Column("task", _KEY, nullable=False),
+    _second("first_run"),
+    _second("last_run"),
+    sa.Column("last_with_baseline", sa.BigInteger),
+    sa.Column("last_accepted", sa.BigInteger),
+)
+
+# Each such rule's own points. judging/points.py explains the columns.
+rule_points = _table(
+    "dq_rule_points",
+    sa.Column("rule", _KEY, primary_key=True),
+    _second("base_time", primary_key=True),
+    sa.Column("value", _PACKED),
+    sa.Column("breaches", _PACKED),
+    sa.Column("from_run", sa.Integer, nullable=False),
+    sa.Column("judged", sa.Integer, nullable=False),
+    sa.Column("accepted_by", sa.Text),
+    sa.Column("accepted_at", sa.BigInteger),
 )
 
 runs = _table(

@@ -1,166 +1,234 @@
-"""Rules over time: change against baselines, anomalies, and schema changes."""
+"""Judges a `change` rule: a value, or each group's, against its baselines."""
 
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from difflib import SequenceMatcher
 from fractions import Fraction
 from typing import Any
 
-from dq_core.judging import anomaly
+from dq_core.judging import policy
+from dq_core.judging.judgement import Judgement, accepted_text, day_text
 from dq_core.judging.numbers import decimal_text, shown
-from dq_core.judging.timeline import PointValue, Schema, Timeline, targets
-from dq_core.judging.verdicts import GroupKey, Reading, Verdict, judge_groups, no_data
+from dq_core.judging.points import WHOLE, Expected
+from dq_core.judging.readings import GroupKey, Verdict
+from dq_core.judging.timeline import AcceptedLevel, Timeline
+from dq_core.judging.verdicts import GroupResult, judge_groups
 from dq_core.metrics.measures import Value, in_units_of
 from dq_core.planning.gauges import Gauge
 from dq_core.result import SEVERITY_ORDER, Status
 from dq_core.spec.assertion import Baseline, Change
-from dq_core.spec.model import Rule, SchemaChange
+from dq_core.spec.model import Rule
+
+_MOST_TIMES_LISTED = 31
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """The sound points that one baseline rests on, nearest first."""
+
+    baseline: Baseline
+    points: Sequence[tuple[datetime, Value]]
+    # More than 1 where it had to step back.
+    steps: int = 1
+
+    @property
+    def is_enough(self) -> bool:
+        return len(self.points) >= (2 if self.baseline.kind == "var" else 1)
 
 
 @dataclass(frozen=True)
 class _Compared:
-    baseline: Baseline
-    points: int
+    chosen: Chosen
     mean: Value | None = None
     change: Value | None = None
+    status: Status | None = None
 
 
-def judge_over_time(gauge: Gauge, reading: Reading, timeline: Timeline, schema: Schema | None = None) -> Verdict:
-    over_time = gauge.check.rule.over_time
-    if isinstance(over_time, SchemaChange):
-        return _schema(over_time, schema or gauge.schema or (), timeline)
-    if reading.empty or (reading.value is None and reading.groups is None):
-        return no_data(gauge, reading)
-    if not isinstance(over_time, Change):
-        assert reading.value is not None
-        return _anomaly(gauge.check.rule, reading.value, timeline)
-    chosen = {baseline: list(_points_for(baseline, timeline)) for baseline in over_time.baselines}
-    if reading.groups is not None:
-        return _grouped_change(gauge, dict(reading.groups), chosen, timeline)
-    assert reading.value is not None
-    return _change(gauge.check.rule, reading.value, chosen, timeline)
+@dataclass(frozen=True)
+class _Outcome:
+    """One value against all of a rule's baselines."""
+
+    compared: Sequence[_Compared]
+    # Set where the baselines were moved to it.
+    level: AcceptedLevel | None = None
+
+    @property
+    def worst(self) -> _Compared | None:
+        """Any breach counts. Among equals, the first baseline gives the check's value."""
+        judged = [(SEVERITY_ORDER.index(each.status), each) for each in self.compared if each.status]
+        return max(judged, key=lambda pair: pair[0])[1] if judged else None
+
+    @property
+    def breached(self) -> bool:
+        return any(each.status in ("warn", "fail") for each in self.compared)
+
+    @property
+    def expected(self) -> Expected:
+        return tuple(each.mean if each.status in ("warn", "fail") else None for each in self.compared)
 
 
-def _points_for(baseline: Baseline, timeline: Timeline) -> Iterator[datetime]:
-    if baseline.kind == "previous cycle":
-        return filter(None, [timeline.previous_cycle()])
-    return filter(None, map(timeline.find, targets(baseline, timeline.base)))
+def choose(baseline: Baseline, timeline: Timeline, key: GroupKey) -> Chosen:
+    """Leaves out the points that are not sound, and steps back until enough are left."""
+    points: list[tuple[datetime, Value]] = []
+    fewest = 1
+    for step, times in enumerate(timeline.steps(baseline), 1):
+        points += [(at, value) for at in times if (value := timeline.point(at).baseline(key)) is not None]
+        if step == 1 and baseline.kind == "var":
+            # The spread of the few points that an outage leaves would be chance.
+            fewest = max(2, len(times) // 2)
+        if len(points) >= fewest:
+            return Chosen(baseline, points, step)
+    return Chosen(baseline, points)
 
 
-def _compare(rule: Rule, value: Value, baseline: Baseline, earlier: Sequence[PointValue]) -> _Compared:
-    # An earlier diff_percent against nothing was infinite, and is no baseline.
-    numbers = [Fraction(number) for number in earlier if isinstance(number, int | Fraction)]
-    if len(numbers) < (2 if baseline.kind == "var" else 1):
-        return _Compared(baseline, len(numbers))
-    assert isinstance(rule.over_time, Change)
-    mean = statistics.mean(numbers)
-    change = value - mean
-    if baseline.kind == "var":
-        change = in_units_of(change, Fraction(statistics.stdev(numbers)))
-    elif rule.over_time.percent:
-        change = in_units_of(change, mean)
-    return _Compared(baseline, len(numbers), mean, change)
+def expected_groups(baseline: Baseline, timeline: Timeline) -> list[GroupKey]:
+    """The groups of the baseline's nearest point. Those that were already missed then are among them."""
+    nearest = next((times[0] for times in timeline.steps(baseline) if times), None)
+    return timeline.point(nearest).keys if nearest else []
 
 
-def _worst(rule: Rule, compared: Sequence[_Compared]) -> tuple[Status, Value | None, str | None]:
-    """Any breach counts. Among equals, the first baseline gives the check's value."""
-    judged = [(rule.thresholds.status(each.change), each.change) for each in compared if each.change is not None]
-    if not judged:
-        return "warn", None, "no_baseline"
-    return *max(judged, key=lambda pair: SEVERITY_ORDER.index(pair[0])), None
-
-
-def _change(rule: Rule, value: Value, chosen: Mapping[Baseline, list[datetime]], timeline: Timeline) -> Verdict:
-    compared = [_compare(rule, value, baseline, list(map(timeline.value, ats))) for baseline, ats in chosen.items()]
-    status, change, reason = _worst(rule, compared)
-    remarks = []
-    baselines: list[dict[str, Any]] = []
-    for each in compared:
-        rests_on = f", {each.points} point{'s' * (each.points != 1)}" if each.baseline.kind in ("avg", "var") else ""
-        unit = " deviations" * (each.baseline.kind == "var")
-        remarks.append(
-            f"no baseline for {each.baseline}{rests_on}"
-            if each.change is None
-            else f"{shown(each.change, rule.unit)}{unit} against {shown(each.mean, rule.measured_unit)} "
-            f"({each.baseline}{rests_on})"
-        )
-        baselines.append(
-            {
-                "baseline": str(each.baseline),
-                "value": decimal_text(each.mean),
-                "change": decimal_text(each.change),
-                "points": each.points,
-                "status": None if each.change is None else rule.thresholds.status(each.change),
-                "base_times": [at.isoformat() for at in chosen[each.baseline][:31]],
-            }
-        )
-    if reason and not timeline.times:
-        remarks.append("with no time variable, only earlier runs with the same filter and variables are baselines")
+def judge_change(rule: Rule, value: Value, timeline: Timeline) -> Judgement:
+    plain, outcome = _judge_value(rule, value, timeline, WHOLE)
+    remarks = [_remark(rule, each) for each in outcome.compared]
+    if outcome.level:
+        remarks.append(f"the baseline is moved to the new level: {_accepted(outcome.level)}")
     message = f"found {shown(value, rule.measured_unit)}: {'; '.join(remarks)}"
-    return Verdict(status, change, message, reason, {"measured": decimal_text(value), "baselines": baselines})
+    details = {"measured": decimal_text(value), "baselines": [_details(each) for each in outcome.compared]}
+    worst = outcome.worst
+    if not (worst and worst.status):
+        return Judgement(Verdict("warn", None, message, "no_baseline", details), has_baseline=False)
+    verdict = Verdict(worst.status, worst.change, message, details=details)
+    if outcome.breached:
+        return Judgement(verdict, breaches={WHOLE: plain.expected})
+    return Judgement(verdict, excused=frozenset([WHOLE] if plain.breached else []))
 
 
-def _grouped_change(
-    gauge: Gauge, groups: dict[GroupKey, Value | None], chosen: Mapping[Baseline, list[datetime]], timeline: Timeline
-) -> Verdict:
+def judge_grouped_change(gauge: Gauge, found: Mapping[GroupKey, Value | None], timeline: Timeline) -> Judgement:
     rule = gauge.check.rule
-    earlier = {
-        baseline: [point for point in map(timeline.value, ats) if isinstance(point, Mapping)]
-        for baseline, ats in chosen.items()
-    }
+    baselines = _change(rule).baselines
+    breaches: dict[GroupKey, Expected] = {}
+    excused: set[GroupKey] = set()
+    with_baseline: set[GroupKey] = set()
+
+    def judge_one(key: GroupKey, value: Value | None) -> GroupResult:
+        if value is None:
+            status = policy.on_empty(gauge)
+            if status != "pass":
+                breaches[key] = (None,) * len(baselines)
+            return GroupResult(status, None, "no_data")
+        plain, outcome = _judge_value(rule, value, timeline, key)
+        worst = outcome.worst
+        if not (worst and worst.status):
+            return GroupResult("warn", None, "no_baseline")
+        with_baseline.add(key)
+        if outcome.breached:
+            breaches[key] = plain.expected
+        elif plain.breached:
+            excused.add(key)
+        against = day_text(worst.chosen.points[0][0]) if worst.chosen.steps > 1 else None
+        return GroupResult(worst.status, worst.change, against=against)
+
     # A group that has vanished is the largest drop of all.
-    vanished = {key for points in earlier.values() for point in points[:1] for key in point if key not in groups}
-    groups |= dict.fromkeys(sorted(vanished, key=str), 0 if gauge.zero_when_empty else None)
-
-    def judge_one(key: GroupKey, value: Value) -> tuple[Status, Value | None, str | None]:
-        own = {baseline: [point.get(key) for point in points] for baseline, points in earlier.items()}
-        return _worst(rule, [_compare(rule, value, baseline, values) for baseline, values in own.items()])
-
+    groups = dict(found)
+    for key in sorted({key for each in baselines for key in expected_groups(each, timeline)} - set(found), key=str):
+        groups[key] = 0 if gauge.zero_when_empty else None
+    for key in [key for key in groups if found.get(key) is None]:
+        level = timeline.accepted_level(key)
+        if level and level.value is None:
+            del groups[key]
     verdict = judge_groups(gauge, groups.items(), judge_one, rule.unit)
-    baselines = [{"baseline": str(baseline), "points": len(points)} for baseline, points in earlier.items()]
-    return replace(verdict, details={**verdict.details, "baselines": baselines})
+    listed = [{"baseline": str(each), "points": len(next(timeline.steps(each), []))} for each in baselines]
+    verdict = replace(verdict, details={**verdict.details, "baselines": listed})
+    lacks_baseline = verdict.reason == "no_baseline" and not with_baseline
+    return Judgement(verdict, not lacks_baseline, breaches, frozenset(excused))
 
 
-def _anomaly(rule: Rule, value: Value, timeline: Timeline) -> Verdict:
-    history = [(at, float(number)) for at, number in timeline.series() if not isinstance(number, float)]
-    band = anomaly.expected_band(history, timeline.base)
-    found = f"found {shown(value, rule.unit)}"
-    if not band:
-        return Verdict("warn", value, f"{found}: {len(history)} earlier points give no band yet", "no_baseline")
-    low, expected, high = (shown(edge, rule.unit) for edge in (band.low, band.expected, band.high))
-    message = f"{found}, expected {low} to {high} (about {expected}; {band.method}, {band.points} points)"
-    edges = {name: decimal_text(getattr(band, name)) for name in ("low", "expected", "high")}
-    details = {"band": {**edges, "points": band.points, "method": band.method}}
-    return Verdict("pass" if band.low <= float(value) <= band.high else "fail", value, message, details=details)
+def _change(rule: Rule) -> Change:
+    assert isinstance(rule.over_time, Change)
+    return rule.over_time
 
 
-def _schema(rule: SchemaChange, schema: Schema, timeline: Timeline) -> Verdict:
-    at = timeline.latest()
-    earlier = timeline.value(at) if at else None
-    if not (at and isinstance(earlier, tuple)):
-        return Verdict("warn", None, f"no earlier schema to compare these {len(schema)} columns with", "no_baseline")
-    changes = {kind: columns for kind, columns in schema_changes(earlier, schema).items() if columns}
-    status: Status = "fail" if rule.fail & changes.keys() else "warn" if rule.warn & changes.keys() else "pass"
-    told = "; ".join(
-        f"{kind}: {', '.join(columns[:20])}{', ...' * (len(columns) > 20)}" for kind, columns in changes.items()
-    )
-    message = f"{told or 'no change'} (since {at:%Y-%m-%d %H:%M})"
-    baseline = {"baseline": "previous schema", "points": 1, "base_times": [at.isoformat()]}
-    return Verdict(
-        status, sum(map(len, changes.values())), message, details={"changes": changes, "baselines": [baseline]}
-    )
+def _judge_value(rule: Rule, value: Value, timeline: Timeline, key: GroupKey) -> tuple[_Outcome, _Outcome]:
+    """The outcome against the points as they are, and the one that counts, given what was accepted."""
+    plain = _Outcome([_against(baseline, rule, value, timeline, key) for baseline in _change(rule).baselines])
+    chosen = [each.chosen for each in plain.compared]
+    level = timeline.accepted_level(key) if plain.breached else None
+    if not level or not any(at.timestamp() < level.at.timestamp() for each in chosen for at, _ in each.points):
+        return plain, plain
+    compared = []
+    for number, (each, before) in enumerate(zip(chosen, plain.compared, strict=True)):
+        points = [
+            (at, level.moved(earlier, number) if at.timestamp() < level.at.timestamp() else earlier)
+            for at, earlier in each.points
+        ]
+        after = _compare(rule, value, replace(each, points=points))
+        if after.status and value == level.value:
+            after = replace(after, status="pass")
+        compared.append(min(after, before, key=lambda one: SEVERITY_ORDER.index(one.status or "pass")))
+    return plain, _Outcome(compared, level)
 
 
-def schema_changes(before: Schema, after: Schema) -> dict[str, list[str]]:
-    old, new = ({name.lower(): (name, type_) for name, type_ in schema} for schema in (before, after))
-    was, now = [key for key in old if key in new], [key for key in new if key in old]
-    in_order = SequenceMatcher(None, was, now, autojunk=False).get_matching_blocks()
-    stayed = {key for start, _, size in in_order for key in was[start : start + size]}
+def _against(baseline: Baseline, rule: Rule, value: Value, timeline: Timeline, key: GroupKey) -> _Compared:
+    compared = _compare(rule, value, choose(baseline, timeline, key))
+    # A window shrinks during a fault, until only its lowest days may be left. So the window that the fault first
+    # breached must agree that it is over.
+    if baseline.is_window and compared.status == "pass" and (then := timeline.as_of_first_breach(key)):
+        earlier = _compare(rule, value, replace(choose(baseline, then, key), steps=2))
+        if earlier.status in ("warn", "fail"):
+            return earlier
+    return compared
+
+
+def _compare(rule: Rule, value: Value, chosen: Chosen) -> _Compared:
+    if not chosen.is_enough:
+        return _Compared(chosen)
+    numbers = [Fraction(number) for _, number in chosen.points]
+    mean = sum(numbers, Fraction()) / len(numbers)
+    change = value - mean
+    if chosen.baseline.kind == "var":
+        change = in_units_of(change, Fraction(statistics.stdev(numbers)))
+    elif _change(rule).percent:
+        change = in_units_of(change, mean)
+    if _is_per_step(rule, chosen):
+        change = in_units_of(change, chosen.steps)
+    return _Compared(chosen, mean, change, rule.thresholds.status(change))
+
+
+def _is_per_step(rule: Rule, chosen: Chosen) -> bool:
+    """A rule that demands 50 new rows a day must not pass on 60 that took two days."""
+    stepped_back = chosen.steps > 1 and chosen.baseline.kind in ("ago", "previous cycle")
+    return stepped_back and rule.thresholds.status(0) != "pass"
+
+
+def _remark(rule: Rule, compared: _Compared) -> str:
+    chosen = compared.chosen
+    label = str(chosen.baseline)
+    if chosen.baseline.is_window:
+        label += ", 1 point" if len(chosen.points) == 1 else f", {len(chosen.points)} points"
+    if compared.change is None:
+        return f"no baseline for {label}"
+    if chosen.steps > 1:
+        label += f", stepped back to {day_text(chosen.points[0][0])}"
+    change = shown(compared.change, rule.unit)
+    if chosen.baseline.kind == "var":
+        change += " deviations"
+    if _is_per_step(rule, chosen):
+        change += f" in each of {chosen.steps} steps"
+    return f"{change} against {shown(compared.mean, rule.measured_unit)} ({label})"
+
+
+def _accepted(level: AcceptedLevel) -> str:
+    return accepted_text(level.at, level.acceptance)
+
+
+def _details(compared: _Compared) -> dict[str, Any]:
+    chosen = compared.chosen
     return {
-        "column delete": [name for key, (name, _) in old.items() if key not in new],
-        "column add": [name for key, (name, _) in new.items() if key not in old],
-        "column type change": [f"{new[k][0]} ({old[k][1]} to {new[k][1]})" for k in now if old[k][1] != new[k][1]],
-        "column index change": [new[key][0] for key in now if key not in stayed],
+        "baseline": str(chosen.baseline),
+        "value": decimal_text(compared.mean),
+        "change": decimal_text(compared.change),
+        "points": len(chosen.points),
+        "status": compared.status,
+        "base_times": [at.isoformat() for at, _ in chosen.points[:_MOST_TIMES_LISTED]],
     }

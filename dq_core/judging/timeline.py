@@ -1,23 +1,19 @@
-"""A series' earlier points, and which of them is the baseline that a rule asks for."""
+"""Finds, among a rule's earlier points, those that a baseline asks for."""
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from fractions import Fraction
 from itertools import count, takewhile
 
-from dq_core.judging.verdicts import GroupKey
+from dq_core.judging.points import WHOLE, Acceptance, Expected, Point, Points
+from dq_core.judging.readings import GroupKey
 from dq_core.metrics.measures import Value
 from dq_core.spec.assertion import Baseline
 from dq_core.timevars.base import shift
 from dq_core.timevars.expressions import TimeVariable, Unit
-
-Schema = tuple[tuple[str, str], ...]
-# None marks a window that was measured and found empty.
-PointValue = Value | Mapping[GroupKey, Value] | Schema | None
-# By Unix time: datetimes in the repeated hour of daylight saving would be equal.
-Points = dict[int, PointValue]
 
 _HALF_HOUR = 1800
 
@@ -29,42 +25,78 @@ class Target:
     hourly: bool = False
 
 
-def targets(baseline: Baseline, base: datetime) -> list[Target]:
-    """The earlier base times that a baseline rests on, nearest first."""
+def targets(baseline: Baseline, base: datetime, step: int = 1) -> list[Target]:
+    """The earlier base times that a baseline rests on, nearest first.
 
-    def back(steps: int, step: str) -> datetime:
-        amounts = {"hour": {"seconds": -3600 * steps}, "day": {"days": -steps}, "month": {"months": -steps}}
-        return shift(base, **amounts[step])
+    Step 2 is where it looks when those give none: for `7 days ago`, 14 days ago.
+    """
+
+    def back(amount: int, unit: str) -> datetime:
+        amounts = {"hour": {"seconds": -3600 * amount}, "day": {"days": -amount}, "month": {"months": -amount}}
+        return shift(base, **amounts[unit])
 
     hourly = baseline.step == "hour"
     if baseline.kind == "first of month":
         # On the 1st, this month's first is the run itself.
-        return [Target(back(1, "month") if base.day == 1 else back(base.day - 1, "day"))]
-    start = back(baseline.count, baseline.step)
-    if baseline.kind in ("ago", "previous cycle"):
+        months = step if base.day == 1 else step - 1
+        return [Target(shift(back(base.day - 1, "day"), months=-months))]
+    start = back(baseline.count * step, baseline.step)
+    if not baseline.is_window:
         return [Target(start, hourly)]
-    window = (back(steps, "hour" if hourly else "day") for steps in count(1))
-    return [Target(at, hourly) for at in takewhile(lambda at: at.timestamp() >= start.timestamp(), window)]
+    end = back(baseline.count * (step - 1), baseline.step)
+    earlier = (shift(end, seconds=-3600 * n) if hourly else shift(end, days=-n) for n in count(1))
+    return [Target(at, hourly) for at in takewhile(lambda at: at.timestamp() >= start.timestamp(), earlier)]
+
+
+@dataclass(frozen=True)
+class AcceptedLevel:
+    """A value that breached the rule, and that a person took as the new normal."""
+
+    at: datetime
+    value: Value | None
+    expected: Expected
+    acceptance: Acceptance
+
+    def moved(self, earlier: Value, baseline_number: int = 0) -> Value:
+        """What a value from before the change would be at the accepted level."""
+        expected = self.expected[baseline_number]
+        if expected is None or self.value is None or isinstance(self.value, float):
+            return earlier
+        if self.value * expected > 0:
+            return Fraction(earlier) * self.value / Fraction(expected)
+        return earlier + self.value - Fraction(expected)
 
 
 class Timeline:
-    """Only points before the base time are seen, so the order of a backfill cannot leak the future."""
+    """Only points before the base time are baselines, so the order of a backfill cannot leak the future."""
 
     def __init__(self, points: Points, base: datetime, times: tuple[TimeVariable, ...]) -> None:
         self.base, self.times = base, times
         self._now = int(base.timestamp())
-        self._points = {second: value for second, value in points.items() if second < self._now}
+        self._points = points
+        # Oldest first.
+        self.earlier = [datetime.fromtimestamp(each, base.tzinfo) for each in sorted(points) if each < self._now]
         self._by_day: dict[date, list[datetime]] = defaultdict(list)
-        for second in sorted(self._points):
-            at = datetime.fromtimestamp(second, base.tzinfo)
+        for at in self.earlier:
             self._by_day[at.date()].append(at)
+        self._as_of: dict[float, Timeline] = {}
+        self._steps: dict[tuple[Baseline, int], list[datetime] | None] = {}
+
+    @property
+    def own_point(self) -> Point | None:
+        """What an earlier try at this base time stored."""
+        return self._points.get(self._now)
+
+    def point(self, at: datetime) -> Point:
+        return self._points[int(at.timestamp())]
+
+    def newest_first(self) -> Iterator[tuple[datetime, Point]]:
+        """The earlier points that are not empty."""
+        return ((at, point) for at in reversed(self.earlier) if (point := self.point(at)).value is not None)
 
     def window(self, at: datetime) -> tuple[str, ...]:
         """Two base times with one window select the same rows."""
         return tuple(variable.render(at) for variable in self.times)
-
-    def value(self, at: datetime) -> PointValue:
-        return self._points[int(at.timestamp())]
 
     def match(self, target: Target) -> datetime | None:
         """The point that checked the same rows as a run at `target` would."""
@@ -76,11 +108,59 @@ class Timeline:
         irregular = any(min(variable.format.units) < Unit.HOUR for variable in self.times)
         return self.match(target) or (next(self._near(target), None) if irregular else None)
 
+    def steps(self, baseline: Baseline) -> Iterator[list[datetime]]:
+        """The points of the baseline's first step, then of its second, and so on back to the oldest point."""
+        for step in count(1):
+            if (baseline, step) not in self._steps:
+                self._steps[baseline, step] = self._step(baseline, step)
+            found = self._steps[baseline, step]
+            if found is None:
+                return
+            # A day without a run is no cycle.
+            if found or baseline.kind != "previous cycle":
+                yield found
+
+    def _step(self, baseline: Baseline, step: int) -> list[datetime] | None:
+        wanted = targets(baseline, self.base, step)
+        if not self.earlier or wanted[0].at.date() < self.earlier[0].date() - timedelta(days=1):
+            return None
+        return list(filter(None, map(self.find, wanted)))
+
+    def accepted_level(self, key: GroupKey = WHOLE) -> AcceptedLevel | None:
+        """The level that was last accepted for a group, unless its values have since passed without it."""
+        own = [(self.base, self.own_point)] if self.own_point and self.own_point.accepted else []
+        for points in (own, self.newest_first()):
+            for at, point in points:
+                if point.accepted and point.breaches.get(key):
+                    return AcceptedLevel(at, point.number(key), point.breaches[key], point.accepted)
+                if point.baseline(key) is not None and key not in point.excused:
+                    return None
+        return None
+
+    def as_of_first_breach(self, key: GroupKey) -> "Timeline | None":
+        """The timeline of the run at which a group began to breach, if it has not passed since."""
+        first = None
+        for at, point in self.newest_first():
+            if point.is_sound(key):
+                break
+            first = at
+        if first and first.timestamp() not in self._as_of:
+            self._as_of[first.timestamp()] = Timeline(self._points, first, self.times)
+        return self._as_of[first.timestamp()] if first else None
+
+    def last_breach(self) -> datetime | None:
+        """The latest run that had a baseline, if it did not pass and nobody has accepted it."""
+        for at, point in self.newest_first():
+            if point.accepted or not point.breaches:
+                return None
+            if any(point.breaches.values()):
+                return at
+        return None
+
     def was_empty(self, target: Target) -> bool:
         window = self.window(target.at)
-        return any(
-            self.value(at) is None and self.window(at) == window for at in self._by_day.get(target.at.date(), ())
-        )
+        same_day = self._by_day.get(target.at.date(), ())
+        return any(self.point(at).value is None and self.window(at) == window for at in same_day)
 
     def can_measure(self, target: Target) -> bool:
         """A filter that has not moved since then would compare today with today."""
@@ -99,20 +179,11 @@ class Timeline:
             range(last), True, key=lambda n: self.window(shift(self.base, seconds=n)) != window
         )
 
-    def previous_cycle(self) -> datetime | None:
-        days = sorted((day for day in self._by_day if day < self.base.date()), reverse=True)
-        same_time = (Target(datetime.combine(day, self.base.timetz())) for day in days)
-        return next(filter(None, (self.find(target) for target in same_time)), None)
-
-    def latest(self) -> datetime | None:
-        return next((at for day in reversed(self._by_day.values()) for at in reversed(day) if self.value(at)), None)
-
     def series(self) -> list[tuple[datetime, Value]]:
-        """Every number, oldest first. Reruns over the same rows count once, and those over this run's not at all."""
+        """Every sound number, oldest first. Runs over the same rows count once, and this run's rows not at all."""
         unique: dict[object, tuple[datetime, Value]] = {}
-        for at in (at for day in self._by_day.values() for at in day):
-            value = self.value(at)
-            if value is not None and not isinstance(value, Mapping | tuple):
+        for at in self.earlier:
+            if (value := self.point(at).baseline(WHOLE)) is not None:
                 unique[(at.date(), self.window(at)) if self.times else at.timestamp()] = at, value
         unique.pop((self.base.date(), self.window(self.base)), None)
         return list(unique.values())
@@ -122,5 +193,5 @@ class Timeline:
             return abs(at.timestamp() - target.at.timestamp())
 
         days = {shift(target.at, seconds=s).date() for s in ((-_HALF_HOUR, _HALF_HOUR) if target.hourly else (0,))}
-        found = (at for day in days for at in self._by_day.get(day, ()) if self.value(at) is not None)
+        found = (at for day in days for at in self._by_day.get(day, ()) if self.point(at).value is not None)
         return (at for at in sorted(found, key=distance) if not target.hourly or distance(at) <= _HALF_HOUR)

@@ -66,7 +66,8 @@ def _duplicates(subject: Subject) -> Quantity:
 def _violation(subject: Subject) -> Offence:
     """As with a CHECK constraint, only FALSE breaks the condition; NULL does not."""
     assert subject.options.condition
-    return Offence(t.Not(t.all_of(subject.reader.condition(subject.options.condition, subject.table))))
+    parts = subject.reader.condition(subject.options.condition, subject.table, negated=True)
+    return Offence(t.Not(t.all_of(parts)))
 
 
 def _invalid_values(subject: Subject) -> Quantity:

@@ -30,7 +30,10 @@ class Slice(Node):
     # The parts of `where` that restrict partitions.
     pruning: tuple[Node, ...] = field(default=(), compare=False)
     at: datetime | None = field(default=None, compare=False)
-    on_empty: Literal["fail", "warn", "pass"] = field(default="fail", compare=False)
+    # Where `where` also selects rows of other days: what a row must meet to show that the run's own have arrived.
+    own_rows: tuple[Node, ...] = field(default=(), compare=False)
+    # Whether it runs from a time to the table's end, so that measuring it later finds more.
+    open_ended: bool = field(default=False, compare=False)
     # `where`, and what could be understood of its `query:` filters.
     understood: tuple[Node, ...] = field(default=(), compare=False)
 

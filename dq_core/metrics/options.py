@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from dq_core.errors import Mistake, excerpt, suggestion
-from dq_core.keys import Keys, OneOrMore, Words
+from dq_core.keys import AnyNumber, Keys, OneOrMore, Words
 from dq_core.metrics.formats import FORMAT_ALIASES, FORMATS
 from dq_core.metrics.regex import portable_regex
 from dq_core.metrics.units import read_duration
@@ -94,7 +94,9 @@ class RowDiff(Keys):
     """How diff(rows, ...) pairs rows. A plain name stands for the same column on both sides."""
 
     key_fields: OneOrMore[FieldPair | Words]
-    fields: OneOrMore[FieldPair | Words] | None = None
+    fields: AnyNumber[FieldPair | Words] | None = Field(
+        None, description="By default, every column whose name is on both sides. With [], only keys are compared."
+    )
 
 
 class Options(Keys):

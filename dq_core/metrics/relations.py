@@ -1,16 +1,16 @@
 """Metrics that read a second table: references, and rows compared by key."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from dq_core.errors import RuleError
 from dq_core.filters.binding import column_of
-from dq_core.metrics.measures import Cell
+from dq_core.metrics.measures import Aggregate, Cell, Quantity, Size, Slice
 from dq_core.metrics.options import FieldPair
 from dq_core.metrics.subject import Offence, Subject
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
-from dq_core.sql.tables import NUMBERS, TIMES, Kind
+from dq_core.sql.tables import NUMBERS, TIMES, Kind, TableName
 
 Pair = tuple[Node, Node]
 
@@ -55,17 +55,51 @@ def same_sides() -> RuleError:
     return RuleError("both sides of the comparison are the same rows on the same source. Check their connections.")
 
 
+def located(node: Node) -> Hashable:
+    """A key that is equal for two measures of the same rows, however their sources and tables are named."""
+    match node:
+        case Slice(source, table, where):
+            return source.locate(table), frozenset(where)
+        case Size(source, table, partition):
+            return source.locate(table), partition
+        case Cell(source, t.Native(parts)):
+            named = tuple(source.locate(part) if isinstance(part, TableName) else part for part in parts)
+            # The table without a name stands for the database that the query's other names are in.
+            has_own_names = not any(isinstance(part, TableName) for part in parts)
+            return named, source.locate(TableName(("",))) if has_own_names else None
+        case Aggregate(rows, function, of, when):
+            return located(rows), function, of, when
+        case Quantity():
+            return type(node), *map(located, node.children())
+    return node
+
+
 def compared_values(primary: Subject, reference: Subject) -> tuple[list[Pair], list[Pair]]:
     """The key's columns, and the fields, each as the primary has it and as the reference has it."""
-    if primary.rows.source is not reference.rows.source:
-        raise RuleError("diff(rows, ...) needs both datasets on one source. Across sources, compare metrics.")
-    assert primary.options.diff
+    diff = primary.options.diff
+    assert diff
+    key_names = _names(diff.key_fields)
+    field_names = _shared_names(primary, reference, key_names) if diff.fields is None else _names(diff.fields)
     keys, fields = (
-        [comparable(column_of(primary.table, a), column_of(reference.table, b)) for a, b in _names(given or [])]
-        for given in (primary.options.diff.key_fields, primary.options.diff.fields)
+        [comparable(column_of(primary.table, a), column_of(reference.table, b)) for a, b in names]
+        for names in (key_names, field_names)
     )
     # A change of case is a difference in a field, whatever the collation says.
-    return keys, [(t.Exact(a), t.Exact(b)) if _is_text(a) else (a, b) for a, b in fields]
+    fields = [(t.Exact(a), t.Exact(b)) if _is_text(a) else (a, b) for a, b in fields]
+    return list(map(_as_instants, keys)), list(map(_as_instants, fields))
+
+
+def _shared_names(primary: Subject, reference: Subject, keys: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    in_key = {name.lower() for pair in keys for name in pair}
+    names = (column.name for column in primary.table.columns or () if column.name.lower() not in in_key)
+    return [(name, name) for name in names if reference.table.has(name)]
+
+
+def _as_instants(pair: Pair) -> Pair:
+    left, right = pair
+    if isinstance(left, t.Column) and isinstance(right, t.Column) and left.kind == right.kind:
+        return t.as_stored(left), t.as_stored(right)
+    return pair
 
 
 def differing_keys(primary: Subject, reference: Subject) -> tuple[Cell, t.Select]:
@@ -75,9 +109,11 @@ def differing_keys(primary: Subject, reference: Subject) -> tuple[Cell, t.Select
     """
     keys, fields = compared_values(primary, reference)
     values = [*keys, *fields]
-    if (primary.rows, primary.when) == (reference.rows, reference.when) and all(a == b for a, b in values):
+    if located(primary.rows) == located(reference.rows) and all(a == b for a, b in values):
         raise same_sides()
-    slots = [t.Column(f"value_{number}") for number in range(len(values))]
+    if primary.rows.source is not reference.rows.source:
+        raise RuleError("diff(rows, ...) needs both datasets on one source. Across sources, compare metrics.")
+    slots = [t.Column(f"dq_value_{number}") for number in range(len(values))]
     first, second = (
         t.select(
             *(t.Item(pair[side], slot.name) for pair, slot in zip(values, slots, strict=True)),
@@ -90,14 +126,14 @@ def differing_keys(primary: Subject, reference: Subject) -> tuple[Cell, t.Select
     weight = t.Call("SUM", (t.Column("weight"),))
     key_slots = tuple(slots[: len(keys)])
     unmatched = replace(
-        t.select(*key_slots, t.Item(weight, "surplus"), source=t.Union(first, second)),
+        t.select(*key_slots, t.Item(weight, "dq_surplus"), source=t.Union(first, second)),
         group_by=tuple(slots),
         having=t.Compare("<>", weight, t.ZERO),
     )
     verdict = t.Case(
         (
-            t.When(t.Compare(">", t.Call("MIN", (t.Column("surplus"),)), t.ZERO), t.Text("extra in primary")),
-            t.When(t.Compare("<", t.Call("MAX", (t.Column("surplus"),)), t.ZERO), t.Text("extra in reference")),
+            t.When(t.Compare(">", t.Call("MIN", (t.Column("dq_surplus"),)), t.ZERO), t.Text("extra in primary")),
+            t.When(t.Compare("<", t.Call("MAX", (t.Column("dq_surplus"),)), t.ZERO), t.Text("extra in reference")),
         ),
         t.Text("fields differ"),
     )

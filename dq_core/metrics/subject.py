@@ -20,7 +20,7 @@ class Reader(Protocol):
 
     def table(self, name: str) -> TableFacts: ...
 
-    def condition(self, text: str, table: TableFacts) -> tuple[Node, ...]: ...
+    def condition(self, text: str, table: TableFacts, *, negated: bool = False) -> tuple[Node, ...]: ...
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,11 @@ class Subject:
     @property
     def where(self) -> tuple[Node, ...]:
         return self.rows.where + self.when
+
+    @property
+    def presence(self) -> Aggregate:
+        """A count that is 0 just when the slice has no data."""
+        return Aggregate(self.rows, "COUNT", when=self.rows.own_rows)
 
     def require(self, kinds: Collection[Kind], needs: str, what: str | None = None) -> t.Column:
         if self.column.kind not in (*kinds, Kind.UNKNOWN):

@@ -6,7 +6,7 @@ from dq_core.filters.partitions import searches
 from dq_core.metrics.measures import Slice
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
-from dq_core.sql.tables import TIMES, TableFacts
+from dq_core.sql.tables import TableFacts
 
 
 def facts_of(rows: Slice) -> TableFacts:
@@ -25,6 +25,8 @@ def index_advice(rows: Slice) -> str | None:
         return None
     told = f"the filter reads all of {table.name}" + (f", about {table.rows:,} rows" if table.rows else "")
     names = dict.fromkeys(column.name for part in rows.understood for column in t.columns_in(part) if not column.table)
+    # An index on such a column would not be used.
+    names = {name: None for name in names if not (table.has(name) and table.column(name).follows_zone)}
     searched = {name: [part for part in rows.understood if searches(part, name, table)] for name in names}
     equal = [name for name, parts in searched.items() if any(getattr(part, "operator", "") == "=" for part in parts)]
     # An index serves equalities, and then one range.
@@ -38,13 +40,4 @@ def index_advice(rows: Slice) -> str | None:
 
 def where_only(rows: Slice, conditions: Iterable[Node]) -> frozenset[Node]:
     """Those that cannot move into a CASE."""
-    if not rows.source.dialect.subqueries_anywhere:
-        return frozenset(filter(t.has_subquery, conditions))
-
-    def may_find_zero_dates(part: Node) -> bool:
-        # MySQL's IS NULL finds those of a NOT NULL column, but only in WHERE.
-        words = t.native_words(part)
-        columns = (facts_of(rows).columns or ()) if "null" in words else ()
-        return any(each.kind in TIMES and not each.nullable and each.name.lower() in words for each in columns)
-
-    return frozenset(filter(may_find_zero_dates, conditions))
+    return frozenset(() if rows.source.dialect.subqueries_anywhere else filter(t.has_subquery, conditions))

@@ -1,6 +1,6 @@
 """Makes a check concrete: the measures behind its value, on one table at one base time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
@@ -8,29 +8,44 @@ from dq_core.errors import Problem, or_error
 from dq_core.filters.binding import column_of
 from dq_core.filters.native import FILTER_SLOT
 from dq_core.filters.partitions import Partition, pinned_partition, prunes
+from dq_core.filters.presence import is_open_ended, rows_of_this_run
 from dq_core.filters.spellings import Filter
-from dq_core.filters.variables import Scope
+from dq_core.filters.variables import Scope, is_dated
 from dq_core.metrics.catalog import METRICS
 from dq_core.metrics.measures import Aggregate, Cell, Constant, Minus, Over, Quantity, Relative, Size, Slice
-from dq_core.metrics.relations import differing_keys, same_sides
+from dq_core.metrics.relations import differing_keys, located, same_sides
 from dq_core.metrics.subject import Subject
 from dq_core.planning.full_scans import full_scan, refuse_full_scans
 from dq_core.planning.matching import differing_keys_by_join
 from dq_core.planning.offenders import Offenders, offending_rows
 from dq_core.planning.reader import Memory, Reader
 from dq_core.planning.shortcuts import with_schema_shortcuts
-from dq_core.spec.model import Check, SourceName, Term
+from dq_core.spec.model import Check, OnEmpty, SourceName, Term
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
-from dq_core.sql.tables import TableFacts, TableName
+from dq_core.sql.tables import ColumnFacts, TableFacts, TableName
 from dq_core.timevars.expressions import TimeVariable
+
+_NO_UPPER_BOUND = "the filter has no upper bound in time, so a retry or a backfill also checks later rows."
+_ESCAPING_OR = "a part after OR has no time condition, so it selects other days too. AND binds tighter: add brackets."
 
 
 class Groups(Node):
     rows: Slice
     when: tuple[Node, ...]
     by: tuple[t.Column, ...]
+
+
+@dataclass(frozen=True)
+class ComparedSide:
+    """What the no-data policy must know of one side of a comparison."""
+
+    # None where rows are compared, rather than values.
+    value: Quantity | None
+    # None for a metric that reads no slice.
+    presence: Aggregate | None
+    on_empty: OnEmpty
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +65,14 @@ class Gauge:
     offenders: Offenders | None = None
     filter_text: str = ""
     partition: Partition = ()
-    # The time variables that decide which rows are measured.
+    # The time variables that decide which rows are measured. None where the rows of an earlier base time cannot be
+    # told from today's table.
     times: tuple[TimeVariable, ...] = ()
     notes: tuple[Problem, ...] = ()
-    # For a schema rule: each column's name and type.
-    schema: tuple[tuple[str, str], ...] | None = None
+    # For a schema rule.
+    schema: tuple[ColumnFacts, ...] | None = None
+    # For a comparison.
+    sides: tuple[ComparedSide, ...] = ()
 
 
 @dataclass
@@ -74,17 +92,20 @@ class Gauges:
         if sides[0].compares_rows:
             gauge = _rows_compared(*sides, tuned=self.tuned)
         else:
-            gauge = _compared([side.gauge() for side in sides])
+            gauge = _compared(*sides) if len(sides) > 1 else sides[0].gauge()
         if check.rule.filters and not any(side.uses_filter for side in sides):
             message = "custom SQL gets the rule's `filter` only where it writes ${filter}, and this query does not."
             raise sides[0].reader.located(check.rule.filters[-1], message)
         refuse_full_scans(gauge.value)
+        for side in sides:
+            measured = t.And((gauge.value, *gauge.presence, *filter(None, [gauge.groups])))
+            side.source.dialect.refuse_inexact(measured, side.period())
         notes = [note for side in sides for note in side.reader.finish(refuse_edges=self.refuse_edges)]
         gauge = replace(gauge, notes=tuple(notes))
         if check.rule.sampling.query:
             # By a side of its own: which rows are listed has no bearing on which are measured.
             gauge = replace(gauge, offenders=_Side(check, check.rule.terms[0], self, scope).own_offenders())
-        return replace(gauge, value=with_schema_shortcuts(gauge.value)) if self.tuned else gauge
+        return _with_shortcuts(gauge) if self.tuned else gauge
 
 
 class _Side:
@@ -95,17 +116,37 @@ class _Side:
         self.dataset = term.dataset or check.dataset
         self.source = gauges.sources(self.dataset.source)
         self.reader = Reader(check, self.source, scope, gauges.memory)
-        self.table = self.reader.table_name(self.dataset.tables[0] if term.dataset else check.table)
+        typed_name = self.dataset.tables[0] if term.dataset else check.table
+        self.table = self.reader.table_name(typed_name)
+        self._table_is_dated = is_dated(typed_name, str(self.table), self.reader.times)
+        # Those in the table's name, its filters and custom SQL. One in a `condition` selects no other rows.
+        self._times = list(self.reader.times)
+        self._open_ended = False
         self.compares_rows = term.metric == "rows" and not term.query
         self.filter_text = ""
         self.uses_filter = not term.query
+
+    @property
+    def times(self) -> tuple[TimeVariable, ...]:
+        return () if self._open_ended else tuple(dict.fromkeys(self._times))
+
+    def period(self) -> tuple[datetime, datetime] | None:
+        """Two times between which the rows surely lie, or None."""
+        if not self._times:
+            return None
+        spans = [variable.surroundings(self.base) for variable in self._times]
+        ends = [end for _, end in spans] + ([self.base] if self._open_ended else [])
+        return min(start for start, _ in spans), max(ends)
+
+    def compared(self, value: Quantity | None, presence: Sequence[Aggregate]) -> ComparedSide:
+        return ComparedSide(value, next(iter(presence), None), self.check.rule.on_empty or self.dataset.on_empty)
 
     def gauge(self) -> Gauge:
         if self.term.query:
             return self._custom(self.term.query)
         if self.term.metric == "schema":
             columns = self.source.describe(self.table).columns or ()
-            return self.plain(Constant(len(columns)), schema=tuple((column.name, column.type) for column in columns))
+            return self.plain(Constant(len(columns)), schema=columns)
         metric = METRICS[self.term.metric]
         subject = self.subject(reads_rows=metric.on_no_rows != "unaffected")
         value = metric.value(subject)
@@ -117,14 +158,14 @@ class _Side:
             selected=subject.aggregate("COUNT") if subject.when and metric.offence and not by else None,
             groups=Groups(subject.rows, subject.when, by) if by else None,
             # Without a rule filter, no groups means no rows: a second scan would add nothing.
-            presence=() if by and not subject.when else gauge.presence,
+            presence=() if by and not (subject.when or subject.rows.own_rows) else gauge.presence,
             offenders=offending_rows(subject, metric.offence(subject), self.check) if metric.offence else None,
             # A whole table's size is today's, whichever day the filter names.
             times=() if isinstance(value, Size) and not value.partition else gauge.times,
         )
 
     def plain(
-        self, value: Quantity, subject: Subject | None = None, schema: tuple[tuple[str, str], ...] | None = None
+        self, value: Quantity, subject: Subject | None = None, schema: tuple[ColumnFacts, ...] | None = None
     ) -> Gauge:
         return Gauge(
             self.check,
@@ -132,10 +173,10 @@ class _Side:
             self.source,
             self.table,
             value,
-            presence=(Aggregate(subject.rows, "COUNT"),) if subject else (),
+            presence=(subject.presence,) if subject else (),
             filter_text=self.filter_text,
             partition=pinned_partition(subject.rows.understood, subject.table) if subject else (),
-            times=tuple(dict.fromkeys(self.reader.times)),
+            times=self.times,
             schema=schema,
         )
 
@@ -145,18 +186,34 @@ class _Side:
         own = [self.reader.filter(text, table) for text in self.check.rule.filters]
         texts = [each.text for each in (*whole, *own)]
         self.filter_text = " AND ".join(f"({text})" for text in texts) if len(texts) > 1 else "".join(texts)
+        self._times += [time for each in (*whole, *own) for time in each.times]
+        self._check_clock(whole, own)
         key = (*whole, *own, self.dataset, table.name, self.base.timestamp())
         if key not in self._gauges.slices:
             rows = _slice(self.source, table, whole, own, tuned=self._gauges.tuned)
-            self._gauges.slices[key] = replace(
-                rows, full_scan=self.dataset.allow_full_scan, on_empty=self.dataset.on_empty, at=self.base
-            )
+            if not self._table_is_dated:
+                rows = _with_own_rows(rows, [*whole, *own], self.base)
+            self._gauges.slices[key] = replace(rows, full_scan=self.dataset.allow_full_scan, at=self.base)
         rows = self._gauges.slices[key]
+        self._open_ended = rows.open_ended
+        if rows.open_ended or rows.own_rows:
+            text = self.dataset.filter if whole and whole[0].dated else self.check.rule.filters[-1]
+            self.reader.note(text or "", _NO_UPPER_BOUND if rows.open_ended else _ESCAPING_OR)
         if table.partition_keys and reads_rows and not (rows.pruning or rows.full_scan):
             raise full_scan(table, self.filter_text)
         columns = tuple(column_of(table, name) for name in self.term.columns)
         when = tuple(dict.fromkeys(part for each in own for part in each.fixed if part not in rows.where))
         return Subject(self.term.metric, table, rows, when, columns, self.check.rule.options, self.base, self.reader)
+
+    def _check_clock(self, whole: list[Filter], own: list[Filter]) -> None:
+        """A slice by the clock is another one on each try, and the newest partition is never missing."""
+        for each in whole:
+            if each.clock and not self.dataset.allow_wall_clock:
+                mend = "To check such rows all the same, set `allowWallClock: true` on the dataset."
+                raise self.reader.located(self.dataset.filter or "", f"{_clock_message(each)} {mend}")
+        for each, text in zip(own, self.check.rule.filters, strict=True):
+            if each.clock:
+                self.reader.note(text, _clock_message(each))
 
     def own_offenders(self) -> Offenders:
         assert self.check.rule.sampling.query
@@ -167,15 +224,18 @@ class _Side:
         query, subject = self._select(text)
         self.uses_filter = subject is not None
         names_the_table = self.table in query.parts or self.table.short.lower() in query.words
-        # A query that picks its own day of the checked table is about the slice too, and counts 0 when that is empty.
-        if not subject and names_the_table and self.reader.times and "$" in (self.dataset.filter or ""):
+        # A query of the day's table, or of its own day of the checked table, counts 0 when the slice is empty.
+        picks_a_day = query.dated and "$" in (self.dataset.filter or "")
+        if not subject and names_the_table and (self._table_is_dated or picks_a_day):
             subject = self.subject()
         return self.plain(Cell(self.source, query, self.dataset.allow_full_scan), subject)
 
     def _select(self, text: str) -> tuple[t.Native, Subject | None]:
         # The query need not read the checked table, but an engine may have to know its columns to send it rightly.
         or_error(self.source.describe, self.table)
+        seen = len(self.reader.times)
         query = self.reader.select(text, self.table)
+        self._times += self.reader.times[seen:]
         if FILTER_SLOT not in query.parts:
             return query, None
         subject = self.subject()
@@ -196,29 +256,43 @@ def _slice(source: Catalog, table: TableFacts, whole: list[Filter], own: list[Fi
     return Slice(source, table.name, parts, pruning=tuple(pruning), understood=(*parts, *implied))
 
 
-def _compared(sides: list[Gauge]) -> Gauge:
-    if len(sides) == 1:
-        return sides[0]
-    left, right = sides
-    if left.value == right.value:
+def _with_own_rows(rows: Slice, filters: list[Filter], base: datetime) -> Slice:
+    """Keeps rows of other days from standing in for a day that is missing."""
+    dated = [part for each in filters for part in each.dated]
+    if is_open_ended(dated):
+        return replace(rows, own_rows=rows_of_this_run(dated, base), open_ended=True)
+    if all(each.own_rows for each in filters if each.dated):
+        return replace(rows, own_rows=tuple(part for each in filters for part in each.own_rows))
+    return rows
+
+
+def _clock_message(read: Filter) -> str:
+    return (
+        f"{read.clock[0]} does not follow the base time, so a retry or a backfill checks other rows. "
+        "Use a time variable such as $[yyyy-mm-dd]."
+    )
+
+
+def _with_shortcuts(gauge: Gauge) -> Gauge:
+    sides = tuple(replace(side, value=side.value and with_schema_shortcuts(side.value)) for side in gauge.sides)
+    return replace(gauge, value=with_schema_shortcuts(gauge.value), sides=sides)
+
+
+def _compared(first: _Side, second: _Side) -> Gauge:
+    left, right = first.gauge(), second.gauge()
+    if located(left.value) == located(right.value):
         raise same_sides()
     combine = Minus if left.check.rule.comparison == "diff" else Relative
-    # The checked dataset's slice must hold rows even for row_count: nothing against nothing is no agreement.
-    presence = [
-        count
-        for side, term in zip(sides, left.check.rule.terms, strict=True)
-        for count in side.presence
-        if not (term.dataset and side.zero_when_empty)
-    ]
-    main = right if left.check.rule.terms[0].dataset else left
+    main, other = (right, left) if first.term.dataset else (left, right)
     return replace(
         main,
         value=combine(left.value, right.value),
-        presence=tuple(dict.fromkeys([*(count for count in main.presence if count in presence), *presence])),
+        presence=tuple(dict.fromkeys(main.presence + other.presence)),
         selected=None,
         zero_when_empty=False,
         offenders=None,
-        times=tuple(dict.fromkeys(left.times + right.times)),
+        times=_times_of_both(left.times, right.times),
+        sides=(first.compared(left.value, left.presence), second.compared(right.value, right.presence)),
     )
 
 
@@ -227,8 +301,16 @@ def _rows_compared(primary: _Side, reference: _Side, *, tuned: bool) -> Gauge:
     count, listing = differing_keys(mine, theirs)
     if tuned and (joined := differing_keys_by_join(mine, theirs)):
         count = replace(count, query=joined)
-    gauge = primary.plain(
-        count if primary.check.rule.comparison == "diff" else Over(count, theirs.count(), endless=True), mine
+    value = count if primary.check.rule.comparison == "diff" else Over(count, theirs.count(), endless=True)
+    return replace(
+        primary.plain(value, mine),
+        presence=(mine.presence, theirs.presence),
+        offenders=Offenders(replace(listing, limit=primary.check.rule.sampling.limit), count.full_scan),
+        times=_times_of_both(primary.times, reference.times),
+        sides=(primary.compared(None, [mine.presence]), reference.compared(None, [theirs.presence])),
     )
-    offenders = Offenders(replace(listing, limit=primary.check.rule.sampling.limit), count.full_scan)
-    return replace(gauge, offenders=offenders, times=tuple(dict.fromkeys([*gauge.times, *reference.reader.times])))
+
+
+def _times_of_both(left: tuple[TimeVariable, ...], right: tuple[TimeVariable, ...]) -> tuple[TimeVariable, ...]:
+    """If one side does not move, an earlier base time would compare that day's rows with today's."""
+    return tuple(dict.fromkeys(left + right)) if left and right else ()

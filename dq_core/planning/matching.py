@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from dq_core.metrics.relations import Pair, compared_values
 from dq_core.metrics.subject import Subject
-from dq_core.planning.access import where_only
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 from dq_core.sql.tables import Kind
@@ -20,9 +19,6 @@ def differing_keys_by_join(primary: Subject, reference: Subject) -> t.Select | N
     kinds = [{column.kind for value in pair for column in t.columns_in(value)} for pair in (*keys, *fields)]
     plain = all(len(each) == 1 and each <= _PLAIN for each in kinds)
     if not (primary.table.is_big and plain and _is_unique_on_both(keys, primary, reference)):
-        return None
-    # The server moves the reference's filter into ON.
-    if where_only(reference.rows, reference.where):
         return None
     pairs = [*keys, *fields]
     mine, theirs = (
@@ -54,7 +50,8 @@ def _is_unique_on_both(keys: Sequence[Pair], *sides: Subject) -> bool:
     for side, subject in enumerate(sides):
         columns = [subject.table.column(t.columns_in(pair[side])[0].name) for pair in keys]
         names = {column.name for column in columns}
-        unique = any(each.unique and each.whole and set(each.columns) <= names for each in subject.table.indexes or ())
+        keys_of_table = (each for each in subject.table.indexes or () if each.proves_uniqueness and each.whole)
+        unique = any(set(each.columns) <= names for each in keys_of_table)
         if not unique or any(column.nullable for column in columns):
             return False
         types.add(tuple((column.collation, column.length) for column in columns))

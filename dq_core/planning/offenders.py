@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from dq_core.filters.binding import column_of
 from dq_core.metrics.subject import Offence, Subject
 from dq_core.spec.model import Check
 from dq_core.sql import tree as t
@@ -27,8 +28,12 @@ def offending_rows(subject: Subject, offence: Offence, check: Check) -> Offender
         shown = [t.Column(column.name) for column in subject.table.columns if column.name.lower() not in excluded]
     query = t.select(*shown or [t.ONE], source=subject.table.name, where=(*subject.where, offence.condition))
     if offence.shared_key:
-        counted = replace(query, items=(*query.items, t.Item(t.CountOver(offence.shared_key), _COPIES)))
+        # A key that comes once in each of two groups is no duplicate.
+        keys = tuple(
+            dict.fromkeys([*(column_of(subject.table, name) for name in check.rule.group_by), *offence.shared_key])
+        )
+        counted = replace(query, items=(*query.items, t.Item(t.CountOver(tuple(map(t.as_stored, keys))), _COPIES)))
         query = t.select(t.STAR, source=counted, where=[t.Compare(">", t.Column(_COPIES), t.ONE)])
         # Rows with one key stand together.
-        query = replace(query, order_by=tuple(key for key in offence.shared_key if key.name.lower() not in excluded))
+        query = replace(query, order_by=tuple(key for key in keys if key.name.lower() not in excluded))
     return Offenders(replace(query, limit=check.rule.sampling.limit), subject.rows.full_scan)

@@ -9,6 +9,7 @@ from dq_core.errors import Mistake, Problem, RuleError, SpecError, excerpt
 from dq_core.filters import native
 from dq_core.filters.binding import bind
 from dq_core.filters.spellings import Filter, read_filter
+from dq_core.filters.traps import newest_day_readings
 from dq_core.filters.variables import Scope
 from dq_core.spec.model import Check
 from dq_core.sql import tree as t
@@ -52,10 +53,10 @@ class Reader:
     def table(self, name: str) -> TableFacts:
         return self.source.describe(self.table_name(name))
 
-    def condition(self, text: str, table: TableFacts) -> tuple[Node, ...]:
-        return self.filter(text, table).parts
+    def condition(self, text: str, table: TableFacts, *, negated: bool = False) -> tuple[Node, ...]:
+        return self.filter(text, table, negated=negated).parts
 
-    def filter(self, text: str, table: TableFacts) -> Filter:
+    def filter(self, text: str, table: TableFacts, *, negated: bool = False) -> Filter:
         lexicon = self.source.dialect.lexicon
         key = (text, lexicon, self.scope.base.timestamp(), tuple(self.check.rule.parameters.items()))
         if key not in self.memory.rendered:
@@ -65,12 +66,15 @@ class Reader:
                 raise self.located(text, f'in the filter "{excerpt(text)}": {mistake}') from None
         rendered = self.memory.rendered[key]
         self._saw(text, rendered.times)
-        bound_key = (key, self.source, table.name)
+        bound_key = (key, self.source, table.name, negated)
         if bound_key not in self.memory.bound:
-            self.memory.bound[bound_key] = self._bound(rendered, table)
+            self.memory.bound[bound_key] = self._bound(rendered, table, negated)
         bound = self.memory.bound[bound_key]
         self._notes += [(text, note) for note in bound.notes]
         return bound
+
+    def note(self, text: str, message: str) -> None:
+        self._notes.append((text, message))
 
     def select(self, text: str, table: TableName) -> t.Native:
         """A user's own SELECT. `${filter}` is left as a slot."""
@@ -92,22 +96,31 @@ class Reader:
         notes = [*self._notes, *((self._last_timed_text, note) for note in pitfalls.warnings(self.times))]
         return [Problem(self.check.where(text), note) for text, note in notes]
 
-    def _bound(self, rendered: Filter, table: TableFacts) -> Filter:
+    def _bound(self, rendered: Filter, table: TableFacts, negated: bool) -> Filter:
         # Together, so that one qualifier stands for the checked table throughout.
         originals = tuple(dict.fromkeys((*rendered.parts, *rendered.moving)))
         whole = bind(t.And(originals), table, self.source.describe)
         assert isinstance(whole, t.And)
-        bound = dict(zip(originals, whole.parts, strict=True))
+        dialect = self.source.dialect
+        bound = {
+            original: dialect.as_condition(part, table, negated=negated) if isinstance(part, t.Native) else part
+            for original, part in zip(originals, whole.parts, strict=True)
+        }
         # What the engine cannot express is told now, before anything is submitted.
-        self.source.dialect.statement(t.select(t.ONE, source=table.name, where=whole.parts))
+        dialect.statement(t.select(t.ONE, source=table.name, where=whole.parts))
         moving = tuple(bound[part] for part in rendered.moving)
+        parts = tuple(bound[part] for part in rendered.parts)
+        implied = tuple(_understood(rendered.implied, table, self.source))
         return replace(
             rendered,
-            parts=tuple(bound[part] for part in rendered.parts),
+            parts=parts,
             fixed=tuple(bound[part] for part in rendered.fixed),
             moving=moving,
-            implied=tuple(_understood(rendered.implied, table, self.source)),
-            notes=(*rendered.notes, *_midnight_notes(moving, rendered.times)),
+            implied=implied,
+            dated=tuple(_bound_if_possible(part, table, self.source) for part in rendered.dated),
+            own_rows=tuple(_understood(rendered.own_rows, table, self.source)),
+            clock=(*rendered.clock, *(() if rendered.dated else newest_day_readings([*parts, *implied], table))),
+            notes=tuple(_midnight_notes(moving, rendered.times)),
         )
 
     def _saw(self, text: str, times: Sequence[TimeVariable]) -> None:
@@ -122,6 +135,10 @@ def _understood(parts: tuple[Node, ...], table: TableFacts, source: Catalog) -> 
     for part in parts:
         with suppress(RuleError):
             yield bind(part, table, source.describe)
+
+
+def _bound_if_possible(part: Node, table: TableFacts, source: Catalog) -> Node:
+    return next(_understood((part,), table, source), part)
 
 
 def _midnight_notes(moving: tuple[Node, ...], times: tuple[TimeVariable, ...]) -> Iterator[str]:

@@ -63,7 +63,7 @@ class Scan:
             raise RuleError(f"{self.source.dialect.title} cannot group a metric that needs a subquery.", "unsupported")
         # PyODPS needs pandas to read a TIMESTAMP.
         keys = [t.AsText(key) if key.kind == Kind.TIMESTAMP else key for key in self.groups.by]
-        items = [t.Item(value, f"value_{number}") for number, value in enumerate((*keys, *values))]
+        items = [t.Item(value, f"dq_value_{number}") for number, value in enumerate((*keys, *values))]
         query = replace(t.select(*items, source=table, where=self.shared), group_by=self.groups.by)
         return t.select(t.STAR, t.Item(t.CountOver(), "dq_groups"), source=query) if self.counted else query
 

@@ -30,10 +30,9 @@ def _cheapest(measure: Aggregate) -> Aggregate:
     measure = replace(measure, when=tuple(part for part in measure.when if not always_true(part)))
     if measure.function == "DISTINCT":
         names = {column.name for column in measure.of if isinstance(column, t.Column)}
-        keys = [index.columns for index in table.indexes or () if index.unique and set(index.columns) <= names]
-        # A unique index admits repeated keys that hold a NULL, and in a key of several columns those count.
-        if any(len(measure.of) == 1 or all(never_null(t.Column(name)) for name in key) for key in keys):
-            measure = replace(measure, function="COUNT", of=measure.of if len(measure.of) == 1 else ())
+        keys = [index.columns for index in table.indexes or () if index.proves_uniqueness]
+        if any(set(key) <= names for key in keys):
+            measure = replace(measure, function="COUNT", of=())
     if measure.function == "COUNT" and measure.of and never_null(measure.of[0]):
         return replace(measure, of=())
     return measure

@@ -11,7 +11,7 @@ from itertools import combinations
 from typing import Any
 
 from dq_core.metrics.measures import Aggregate, Cell
-from dq_core.planning.access import is_indexed, where_only
+from dq_core.planning.access import is_indexed
 from dq_core.planning.scans import Scan, aggregate_sql
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
@@ -93,7 +93,7 @@ def _reads_the_whole_table_for_one_slice(scan: Scan) -> bool:
     rows, *others = {measure.rows for measure in scan.measures}
     if others or scan.groups or scan.source.dialect.bills_by_job or is_indexed(rows):
         return False
-    return bool(rows.where) and not where_only(rows, scan.shared)
+    return bool(rows.where)
 
 
 def _bounds(where: Iterable[Node]) -> tuple[list[_Bound], list[_Bound]]:

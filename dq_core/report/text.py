@@ -53,6 +53,8 @@ def table_lines(result: Result, *, with_rows: bool = False) -> Iterator[str]:
             named = f"({demand})" if check.status != "pass" and demand != check.name else ""
             cells = (_padded(one_line(check.name), width), check.message, named, lenient, own[:200])
             yield f"  {check.status.upper():<5}  " + one_line("   ".join(filter(None, cells)))
+            if hint := accept_hint(check):
+                yield f"         {hint}"
             if with_rows and check.failed_rows:
                 yield from (f"         {line}" for line in _rows(check.failed_rows))
     yield from (f"note: {one_line(note)}" for note in result.notes)
@@ -67,7 +69,13 @@ def summary(result: Result, most: int = 5) -> str:
     for check in failing[:most]:
         when = f" at {check.base_time}" if check.base_time != result.base_time.isoformat() else ""
         lines.append(one_line(f"{check.status.upper()} {check.table}{when}: {check.name}: {check.message}")[:600])
+        lines += filter(None, [accept_hint(check)])
     return "\n".join(lines + [f"and {len(failing) - most} more"] * (len(failing) > most))
+
+
+def accept_hint(check: CheckResult) -> str | None:
+    command = check.details.get("accept_command")
+    return one_line(f"If this is the new normal, run: {command}") if command else None
 
 
 def _rows(sample: OffendingRows) -> Iterator[str]:

@@ -1,7 +1,9 @@
 """Reading an engine's rows into what a run keeps."""
 
 import pickle
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 from tempfile import SpooledTemporaryFile
@@ -24,7 +26,16 @@ class Spool:
         remaining = iter(rows)
         while batch := list(islice(remaining, 5000)):
             self._offsets.append(self._file.tell())
-            pickle.dump(batch, self._file)
+            try:
+                pickle.dump(batch, self._file)
+                self._file.flush()
+            except OSError as error:
+                # The engine's connection serves other rules only once this result is read to its end.
+                deque(remaining, maxlen=0)
+                raise RuleError(
+                    f"the groups do not fit the temporary folder: {error.strerror}. Free some space, or set TMPDIR.",
+                    "no_space",
+                ) from None
 
     def __iter__(self) -> Iterator[Sequence[Any]]:
         for offset in self._offsets:
@@ -32,7 +43,9 @@ class Spool:
             yield from pickle.load(self._file)
 
     def __del__(self) -> None:
-        self._file.close()
+        # Closing flushes, which fails again on a full disk.
+        with suppress(OSError):
+            self._file.close()
 
 
 def one_row(result: Rows, width: int) -> Sequence[Any]:

@@ -6,7 +6,7 @@ from itertools import repeat
 from typing import Any
 
 from dq_core.engines.base import Rows
-from dq_core.judging.verdicts import GroupKey
+from dq_core.judging.readings import GroupKey
 from dq_core.metrics.measures import Measure, Quantity, Value
 from dq_core.planning.scans import Scan
 from dq_core.planning.sifting import Sifted

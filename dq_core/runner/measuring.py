@@ -8,7 +8,7 @@ from typing import Any
 
 from dq_core.engines.base import Statement
 from dq_core.errors import RuleError, or_error
-from dq_core.judging.verdicts import Reading
+from dq_core.judging.readings import Reading
 from dq_core.metrics.measures import Aggregate, Cell, Measure, Size
 from dq_core.planning.gauges import Gauge, Groups
 from dq_core.planning.plan import Lane, Work, plan

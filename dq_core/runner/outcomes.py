@@ -9,7 +9,7 @@ from dq_core.engines.base import Statement
 from dq_core.errors import RuleError, or_error
 from dq_core.history.series import Series, digest
 from dq_core.judging.numbers import decimal_text
-from dq_core.judging.verdicts import Verdict
+from dq_core.judging.readings import Verdict
 from dq_core.metrics.units import Unit
 from dq_core.planning.gauges import Gauge
 from dq_core.planning.offenders import excluded_columns
@@ -38,6 +38,7 @@ class Outcome:
     verdict: Verdict
     sql: Sequence[str] = ()
     rows: OffendingRows | None = None
+    accept_command: str | None = None
 
     def remark(self, text: str) -> None:
         self.verdict = replace(self.verdict, message=f"{self.verdict.message}; {text}")
@@ -58,6 +59,8 @@ class Outcome:
             details["bounds"] = bounds
         if "measured" in details:
             details["measured_unit"] = rule.measured_unit.value
+        if self.accept_command:
+            details["accept_command"] = self.accept_command
         return CheckResult(
             name=rule.name,
             table=self.table,
@@ -67,7 +70,7 @@ class Outcome:
             reason=verdict.reason,
             message=verdict.message,
             sql=";\n".join(self._shown_sql()) or None,
-            assertion=rule.assertion,
+            assertion=rule.shown_assertion,
             identity=rule.identity,
             metric=rule.metric,
             columns=rule.terms[0].columns,

@@ -3,56 +3,39 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
-from dq_core.engines.base import DEFAULT_QUERY_TIMEOUT, Session, Settings, Source
-from dq_core.engines.jobs import Ledger, Waiting
-from dq_core.engines.sources import Address
+from dq_core.engines.base import Session, Settings, Source
+from dq_core.engines.jobs import Waiting
 from dq_core.errors import RuleError, SpecError, or_error
 from dq_core.history.database import Database
-from dq_core.history.points import write_points
 from dq_core.history.runs import write_runs
 from dq_core.history.series import series_of
-from dq_core.judging.verdicts import Verdict, judge
+from dq_core.judging.readings import Verdict
 from dq_core.planning.access import facts_of, index_advice
 from dq_core.planning.gauges import Gauge, Gauges
 from dq_core.planning.reader import Memory
-from dq_core.result import Origin, Result
+from dq_core.result import Result
+from dq_core.runner.accept_command import accept_command
+from dq_core.runner.baselines import Baselines
 from dq_core.runner.measuring import Measurements
+from dq_core.runner.options import RunOptions
 from dq_core.runner.outcomes import Outcome, collect_rows
-from dq_core.runner.past import Past
 from dq_core.runner.rehearsal import rehearse
 from dq_core.runner.rounds import Rounds, session_of
 from dq_core.spec.model import Check, SourceName, Spec
+from dq_core.sql.tables import TableName
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
 log = logging.getLogger(__name__)
 
-BASELINE_WINDOWS = 7
+# How often to start again when a table was replaced while it was being measured.
+_MOST_TRIES = 3
 _NOT_JUDGED = Verdict("error", None, "the rule was not run.", "not_run")
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    variables: Mapping[str, str] = field(default_factory=dict)
-    query_timeout: float = DEFAULT_QUERY_TIMEOUT
-    max_bytes: int | None = None
-    history: Address | None = None
-    origin: Origin = field(default_factory=Origin)
-    notes: Sequence[str] = ()
-    # How many earlier base times may be measured for missing baselines.
-    baseline_windows: int = BASELINE_WINDOWS
-    # The base times are in the past, so a table without a moving filter says nothing of them.
-    backfill: bool = False
-    # Off, the plan takes no shortcut. Tests compare the two.
-    tuned: bool = True
-    ledger: Ledger = field(default_factory=Ledger)
-    defer: bool = False
 
 
 class Run:
@@ -76,7 +59,7 @@ class Run:
         settings = Settings(self._bases[-1], options.query_timeout, options.max_bytes, options.ledger)
         self._opened = {source: source.open(settings) for source in dict.fromkeys(sources.values())}
         self._sessions: dict[SourceName, Session] = {name: self._opened[source] for name, source in sources.items()}
-        self._gauges = Gauges(self._sessions.__getitem__, options.variables, options.tuned, memory=memory)
+        self._gauges = self._new_gauges(memory)
         self._store = Database(options.history) if options.history else None
         self._rounds = Rounds(self._opened.values(), defer=options.defer, tuned=options.tuned)
 
@@ -99,33 +82,68 @@ class Run:
         self._rounds.cancel()
 
     def _execute(self) -> list[Result]:
+        for _ in range(_MOST_TRIES):
+            outcomes, baselines = self._measure_and_judge()
+            changed = self._changed_tables(outcomes)
+            if not changed:
+                break
+            log.info("The definition of %s changed while it was measured. Measuring again.", changed[0])
+            self._gauges = self._new_gauges(Memory())
+        else:
+            error = RuleError(f"the definition of {changed[0]} kept changing while it was measured.", "busy")
+            for outcome in outcomes:
+                outcome.verdict, outcome.rows = Verdict.of_error(error), None
+            return self._kept(outcomes, None)
+        self._notes += [str(note) for outcome in outcomes if outcome.gauge for note in outcome.gauge.notes]
+        self._rounds.check_cancelled()
+        return self._kept(outcomes, baselines)
+
+    def _changed_tables(self, outcomes: list[Outcome]) -> list[TableName]:
+        """Where a source cannot say, what passed on it becomes an error."""
+        changed: list[TableName] = []
+        for session in self._opened.values():
+            found = or_error(session.forget_changed_tables)
+            if not isinstance(found, RuleError):
+                changed += found
+                continue
+            for outcome in outcomes:
+                reads_it = any(self._sessions[dataset.source] is session for dataset in outcome.check.datasets)
+                if reads_it and outcome.verdict.status in ("pass", "warn"):
+                    outcome.verdict = Verdict.of_error(found)
+        return changed
+
+    def _new_gauges(self, memory: Memory) -> Gauges:
+        return Gauges(self._sessions.__getitem__, self._options.variables, self._options.tuned, memory=memory)
+
+    def _measure_and_judge(self) -> tuple[list[Outcome], Baselines]:
         outcomes = list(self._prepare())
         gauges = {outcome.gauge: outcome.series for outcome in outcomes if outcome.gauge}
         self._advise(list(gauges))
-        past = Past(self._store, gauges, backfill=self._options.backfill)
-        earlier = past.earlier_gauges(self._gauges.build, self._options.baseline_windows, self._options.ledger)
+        baselines = Baselines(self._store, gauges, self._options)
+        earlier = baselines.to_measure(self._gauges.build, self._options.ledger)
         measured = Measurements([*gauges, *earlier], self._rounds)
-        past.learn_baselines(measured.reading)
+        baselines.learn(measured.reading)
+        if further_back := baselines.to_measure(self._gauges.build, self._options.ledger, measured.reading):
+            baselines.learn(Measurements(further_back, self._rounds).reading)
         explain_empty = cache(lambda session, table, partition: session.explain_empty(table, partition))
         for outcome in outcomes:
             if gauge := outcome.gauge:
                 outcome.sql = measured.sql(gauge)
                 try:
                     reading = measured.reading(gauge)
-                    past.remember(gauge, reading)
-                    outcome.verdict = (past.judge if gauge.check.rule.over_time else judge)(gauge, reading)
+                    outcome.verdict = baselines.judge(gauge, reading)
                 except RuleError as error:
                     outcome.verdict = Verdict.of_error(error)
                     continue
+                if self._options.history and (rule_id := baselines.acceptable_as(gauge, outcome.verdict)):
+                    outcome.accept_command = accept_command(rule_id, gauge.base, self._options.history)
                 own_slice_is_empty = reading.empty and reading.empty.rows.table == gauge.table and gauge.partition
                 if own_slice_is_empty and (
                     cause := explain_empty(session_of(gauge.source), gauge.table, gauge.partition)
                 ):
                     outcome.remark(cause)
         collect_rows(outcomes, self._rounds)
-        self._notes += [str(note) for gauge in gauges for note in gauge.notes]
-        self._rounds.check_cancelled()
-        return self._kept(outcomes, past)
+        return outcomes, baselines
 
     def _advise(self, gauges: list[Gauge]) -> None:
         slices = dict.fromkeys(count.rows for gauge in gauges for count in gauge.presence)
@@ -156,13 +174,12 @@ class Run:
                 raise
             raise RuleError(error.problems[0].message) from None
 
-    def _kept(self, outcomes: list[Outcome], past: Past) -> list[Result]:
+    def _kept(self, outcomes: list[Outcome], baselines: Baselines | None) -> list[Result]:
         results = self._results(outcomes)
 
         def write(connection: "Connection") -> None:
-            write_points(
-                connection, past.points_to_write([o.gauge for o in outcomes if o.gauge and o.verdict.status == "fail"])
-            )
+            if baselines:
+                baselines.write(connection)
             write_runs(connection, results, self._options.origin, [check.table for check in self._spec.checks])
 
         failure = or_error(self._store.write, write) if self._store else None
@@ -171,6 +188,7 @@ class Run:
         self._notes.append(f"this run is not in the history: {failure}")
         # A store that keeps nothing would leave these rules without a baseline, and so green, for ever.
         for outcome in outcomes:
+            outcome.accept_command = None
             if outcome.check.rule.over_time and outcome.verdict.status in ("pass", "warn"):
                 outcome.verdict = Verdict.of_error(failure)
         return self._results(outcomes)

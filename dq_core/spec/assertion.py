@@ -46,6 +46,10 @@ class Baseline:
     count: int = 1
     step: Step = "day"
 
+    @property
+    def is_window(self) -> bool:
+        return self.kind in ("avg", "var")
+
     def __str__(self) -> str:
         span = f"{self.count} {self.step}{'s' if self.count > 1 else ''}"
         return {"ago": f"{span} ago", "avg": f"avg last {span}", "var": f"var last {span}"}.get(self.kind, self.kind)

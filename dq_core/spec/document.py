@@ -4,6 +4,8 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,6 +23,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]|\r(?!\n)")
 _SQL_KEYS = ("filter", "query", "condition", "failedRowsQuery")
 _PROSE_KEYS = ("name", "description")
 _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`")
+_SQL_COMMENT = re.compile("--|#")
 _JSON_ESCAPE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 _CORE_TAG = "tag:yaml.org,2002:"
 
@@ -30,6 +33,10 @@ class Document:
     name: str
     data: Any = None
     lines: dict[Keys, int] = field(default_factory=dict)
+
+    @property
+    def is_file(self) -> bool:
+        return bool(self.lines)
 
 
 @dataclass(frozen=True)
@@ -103,7 +110,7 @@ def read_bytes(content: bytes, name: str) -> Place:
         _refuse(Location(name, 1), "the file is empty. A spec needs `datasets` and `rules`.")
     if len(roots) > 1:
         _refuse(Location(name, roots[1].start_mark.line + 1), "a second YAML document. Give each spec its own file.")
-    builder = _Builder(Document(name))
+    builder = _Builder(Document(name), content)
     return builder.finish(builder.from_node(roots[0], (), roots[0].start_mark.line + 1))
 
 
@@ -140,10 +147,14 @@ def _refuse_deep(content: bytes, name: str) -> None:
 
 
 class _Builder:
-    def __init__(self, document: Document) -> None:
-        self.document = document
+    def __init__(self, document: Document, content: bytes = b"") -> None:
+        self.document, self.content = document, content
         self.problems = Problems()
         self.values = self.characters = 0
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return [*self.content.decode(json.detect_encoding(self.content)).splitlines(), ""]
 
     def finish(self, data: object) -> Place:
         self.problems.raise_any()
@@ -200,13 +211,25 @@ class _Builder:
         return merged | own
 
     def _refuse_stretched_comment(self, node: yaml.ScalarNode, keys: Keys) -> None:
-        lines = node.end_mark.line - node.start_mark.line + 1
-        if node.style == ">":
-            lines -= 1 + (node.end_mark.column == 0)
-        folded = node.style != "|" and lines > node.value.strip().count("\n") + 1
-        if folded and keys and keys[-1] in _SQL_KEYS and re.search("--|#", _QUOTED.sub("", node.value)):
+        has_comment = keys and keys[-1] in _SQL_KEYS and _SQL_COMMENT.search(_QUOTED.sub("", node.value))
+        if has_comment and node.style != "|" and any(self._folded_comments(node)):
             message = "YAML folds these lines into one, so the SQL comment would swallow what follows it."
             self._add(keys, f"{message} Write `{keys[-1]}: |` to keep the line breaks.")
+
+    def _folded_comments(self, node: yaml.ScalarNode) -> Iterator[str]:
+        """The SQL comments that stand at the end of a line which YAML joins to the next."""
+        lines = self._lines[node.start_mark.line : node.end_mark.line + 1]
+        lines[-1] = lines[-1][: node.end_mark.column]
+        lines[0] = "" if node.style == ">" else lines[0][node.start_mark.column + bool(node.style) :]
+        for line, following in pairwise(lines):
+            if node.style == "'":
+                line = line.replace("''", "'")
+            elif node.style == '"':
+                # A backslash at the end joins two lines on purpose, and \n ends a comment.
+                line = "" if line.endswith("\\") else line.rpartition("\\n")[2]
+            comment = _SQL_COMMENT.search(_QUOTED.sub("", line))
+            if comment and following.strip() and f"{line.strip()}\n" not in node.value:
+                yield comment.group()
 
     def _refuse_look_alikes(self, node: yaml.ScalarNode, keys: Keys) -> None:
         """YAML takes these as part of the value, so that `[a，b]` is one item which matches nothing."""

@@ -33,6 +33,7 @@ class DatasetKeys(Keys):
     primary: bool = Field(False, description="Only a primary dataset gets checks; the others are its references.")
     on_empty: OnEmpty = Field("fail", description=_ON_EMPTY)
     allow_full_scan: bool = Field(False, description="On MaxCompute, allows reading every partition.")
+    allow_wall_clock: bool = Field(False, description="Allows NOW(), MAX_PT() and the like in the filter.")
     exclude_columns: OneOrMore[Words] | None = Field(None, description=_EXCLUDE)
 
 

@@ -14,7 +14,7 @@ from dq_core.spec.assertion import Change
 from dq_core.spec.document import Place, read_data, read_file
 from dq_core.spec.keys import DatasetKeys, ScanKeys
 from dq_core.spec.model import Check, Dataset, Rule, SourceName, Spec
-from dq_core.spec.rules import Context, read_rules
+from dq_core.spec.rules import Context, is_turned_off, read_rules
 from dq_core.spec.shape import read_keys
 from dq_core.spec.templates import Templates, is_template, template_body
 from dq_core.sql.tables import unquote_name
@@ -96,9 +96,27 @@ def _scan(place: Place, folder: Path) -> list[Check]:
         problems.found = [problem for problem in problems.found if "no dataset has the name" not in problem.message]
     problems.raise_any()
     checked = [dataset for dataset in datasets if dataset.primary] or datasets
+    _refuse_unread([dataset for dataset in datasets if dataset not in checked], rules, place / "rules")
     if len(rules) * sum(len(dataset.tables) for dataset in checked) > limits.CHECKS:
         raise Mistake(f"rules times tables passes the limit of {limits.CHECKS:,} checks.")
     return [Check(rule, dataset, table) for dataset in checked for table in dataset.tables for rule in rules]
+
+
+def _refuse_unread(references: Sequence[Dataset], rules: Sequence[Rule], entries: Place) -> None:
+    """Beside a primary dataset, the others get no checks. One that no rule reads only looks checked."""
+    read = {term.dataset for rule in rules for term in rule.terms}
+    # A comparison that is turned off for a while may keep its dataset.
+    turned_off = [str(entry.value).lower() for entry in entries.items() if is_turned_off(entry)]
+    problems = Problems()
+    for dataset in references:
+        if dataset in read or (dataset.name and any(f"{dataset.name.lower()}." in text for text in turned_off)):
+            continue
+        problems.add(
+            dataset.place.location,
+            f'no rule reads the dataset "{excerpt(dataset.name or dataset.tables[0])}", and only the primary one gets '
+            "checks. Compare it in a rule, give it a spec of its own, or remove it.",
+        )
+    problems.raise_any()
 
 
 def _dataset(place: Place, scan: ScanKeys, earlier: Sequence[Dataset]) -> Dataset:
@@ -124,6 +142,7 @@ def _dataset(place: Place, scan: ScanKeys, earlier: Sequence[Dataset]) -> Datase
         primary=keys.primary,
         on_empty=keys.on_empty,
         allow_full_scan=keys.allow_full_scan,
+        allow_wall_clock=keys.allow_wall_clock,
         exclude_columns=tuple(map(unquote_name, keys.exclude_columns or ())),
     )
 
@@ -135,8 +154,8 @@ def _warnings(rule: Rule) -> Iterator[Problem]:
     if rule.sampling.collect and not has_rows:
         message = f"{first.metric} has no offending rows of its own. Add `failedRowsQuery` to collect some."
         yield Problem(rule.place.location, message)
-    bare_one = any(bound == 1 and "%" not in each.text for each in rule.thresholds for _, bound in each.bounds)
-    if bare_one and rule.unit in (Unit.SHARE, Unit.RATIO):
+    bare_one = any(abs(bound) == 1 and "%" not in each.text for each in rule.thresholds for _, bound in each.bounds)
+    if bare_one and rule.unit == Unit.RATIO:
         yield Problem(rule.place.location, "a bare 1 is the ratio 1, which is 100%. For one per cent, write 1%.")
     inline = rule.thresholds.inline
     signed = isinstance(rule.over_time, Change) or (rule.comparison and first.metric != "rows")

@@ -1,5 +1,6 @@
 """A spec once it is read and checked."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,7 +10,7 @@ from dq_core.metrics.options import NO_OPTIONS, Options
 from dq_core.metrics.units import Unit
 from dq_core.spec.assertion import Anomaly, Change
 from dq_core.spec.document import Place
-from dq_core.spec.thresholds import Thresholds
+from dq_core.spec.thresholds import Thresholds, as_percentages
 
 OnEmpty = Literal["fail", "warn", "pass"]
 SCHEMA_CHANGES = ("column add", "column delete", "column type change", "column index change")
@@ -40,6 +41,7 @@ class Dataset:
     primary: bool
     on_empty: OnEmpty
     allow_full_scan: bool
+    allow_wall_clock: bool
     exclude_columns: tuple[str, ...]
 
 
@@ -93,6 +95,15 @@ class Rule:
     measured_unit: Unit = Unit.COUNT
     unit: Unit = Unit.COUNT
     parameters: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def shown_assertion(self) -> str:
+        """As results give it: with a share's thresholds as percentages."""
+        text = self.assertion
+        for threshold in self.thresholds if self.unit == Unit.SHARE else ():
+            whole_threshold = re.escape(threshold.text) + "(?=$|,| by )"
+            text = re.sub(whole_threshold, as_percentages(threshold.text), text)
+        return text
 
     @property
     def metric(self) -> str:

@@ -70,6 +70,10 @@ def read_rules(place: Place, context: Context, data: object = None) -> Iterator[
             yield build(text, keys, place, context)
 
 
+def is_turned_off(place: Place) -> bool:
+    return isinstance(place.value, dict) and "enabled" in place.value and not read_keys(RuleKeys, place).enabled
+
+
 def _grouped(keys: RuleKeys, data: dict[str, Any], place: Place, context: Context) -> Iterator[Rule]:
     refuse_unknown_keys((), keys, place)
     if not (keys.fields and keys.rules and "rules" in place.value):

@@ -16,6 +16,8 @@ from dq_core.sql.tables import unquote_name
 SPEC_SUFFIXES = (".yaml", ".yml", ".json")
 _CATALOGUE_KEYS = ("id", "identity", "catalog")
 _FIELDS = re.compile(r"\$\{ *fields? *\}")
+# DataWorks gives these no threshold, and means that no value may be invalid.
+_FORMAT_TEMPLATES = "system:field:pattern_match"
 _SYSTEM = {name.lower(): template for name, template in SYSTEM_TEMPLATES.items()}
 
 
@@ -100,6 +102,8 @@ class Templates:
                 raise Mistake(f"`templateParameters.{name}` is a list, but in SQL or a value ${{{name}}} is one value.")
         if "filter" in template and "filter" in own:
             raise Mistake(f"the template {keys.template_id} has its own `filter`, which the rule's would replace.")
+        if keys.template_id.lower().startswith(_FORMAT_TEMPLATES) and not own.keys() & {"pass", "warn", "fail"}:
+            template["pass"] = "when = 0"
         return _with_fields(template, fields) | own, tuple(fields) if grouped else ()
 
 

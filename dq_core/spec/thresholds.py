@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal
 
 from dq_core.errors import Mistake, excerpt
@@ -64,13 +66,29 @@ class Thresholds:
                 return "fail"
         if self.inline and not self.inline.holds(value):
             return "fail"
-        if self.passing and not any(clause.holds(value) for clause in self.passing):
-            return "fail"
-        return "warn" if self.warn and any(clause.holds(value) for clause in self.warn) else "pass"
+        warns = _any_holds(self.warn, value)
+        if self.passing and not _any_holds(self.passing, value):
+            return "warn" if warns and self._are_bands else "fail"
+        return "warn" if warns else "pass"
+
+    @cached_property
+    def _are_bands(self) -> bool:
+        """Whether `pass`, `warn` and `fail` are all given, and `warn` lies outside `pass`, but for a shared end."""
+        if not (self.passing and self.warn and self.fail):
+            return False
+        edges = sorted({bound for clause in (*self.passing, *self.warn) for _, bound in clause.bounds})
+        between = [edges[0] - 1, *(Fraction(low + high, 2) for low, high in pairwise(edges)), edges[-1] + 1]
+        return not any(_any_holds(self.passing, value) and _any_holds(self.warn, value) for value in between)
+
+
+def _any_holds(clauses: tuple[Threshold, ...], value: Value) -> bool:
+    return any(clause.holds(value) for clause in clauses)
 
 
 def parse_threshold(text: str, unit: Unit) -> Threshold:
     if comparison := _COMPARISON.fullmatch(text):
+        if comparison[1] not in ("=", "==", ">="):
+            _refuse_bare_one(comparison[2], unit)
         return Threshold(text, ((comparison[1], _amount(comparison[2], unit)),))
     between = _BETWEEN.fullmatch(text)
     if not between:
@@ -79,12 +97,25 @@ def parse_threshold(text: str, unit: Unit) -> Threshold:
             f'cannot read the threshold "{excerpt(text)}". Expected one like "> 0" or "between 1 and 5".{hint}'
         )
     negated, opening, low_text, high_text, closing = between.groups()
+    _refuse_bare_one(low_text, unit)
     low, high = _amount(low_text, unit), _amount(high_text, unit)
     if low > high:
         raise Mistake(f'in "{text}", the lower end must come first.')
     return Threshold(
         text, ((">" if opening == "(" else ">=", low), ("<" if closing == ")" else "<=", high)), bool(negated)
     )
+
+
+def as_percentages(text: str) -> str:
+    """A share's threshold with its bare ratios as percentages: `< 0.05` gives `< 5%`."""
+    return re.sub(rf"(?>{NUMBER})(?! ?%)", lambda bare: f"{(Decimal(bare[0]) * 100).normalize():f}%", text)
+
+
+def _refuse_bare_one(text: str, unit: Unit) -> None:
+    """`missing_percent < 1` would pass until every row is missing."""
+    spelling = text.strip().lstrip("+- ")
+    if unit == Unit.SHARE and re.fullmatch(NUMBER, spelling) and Fraction(spelling) == 1:
+        raise Mistake(f"a bare {spelling} is a ratio, and means 100%. Write 1% or 100%.")
 
 
 def _amount(text: str, unit: Unit) -> int | Fraction:

@@ -1,5 +1,6 @@
 """What planning may ask of a source."""
 
+from collections.abc import Hashable
 from typing import Protocol
 
 from dq_core.sql.dialect import Dialect
@@ -18,6 +19,10 @@ class Catalog(Protocol):
 
     def describe(self, table: TableName) -> TableFacts:
         """Raises RuleError where the table cannot be read."""
+        ...
+
+    def locate(self, table: TableName) -> Hashable:
+        """The same for two names of one table, also under two accounts."""
         ...
 
     def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
@@ -39,6 +44,9 @@ class NoSchema:
 
     def describe(self, table: TableName) -> TableFacts:
         return TableFacts(table)
+
+    def locate(self, table: TableName) -> Hashable:
+        return self, table
 
     def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
         return False

@@ -1,12 +1,13 @@
 """Writes the tree as SQL. An engine's dialect overrides what differs and nothing else."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import ClassVar
 
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 from dq_core.sql.scanner import STANDARD, Lexicon
-from dq_core.sql.tables import Kind, TableName
+from dq_core.sql.tables import Kind, TableFacts, TableName
 
 # Engines disagree on precedence (MaxCompute reads `a + b IS NULL` as `a + (b IS NULL)`), so these get brackets.
 _COMPOUND = (t.Condition, t.Arithmetic, t.Negative)
@@ -31,6 +32,13 @@ class Dialect:
     def implied(self, condition: Node) -> Iterable[Node]:
         """Conditions that hold wherever this one does, and that an index can serve where it cannot."""
         return ()
+
+    def as_condition(self, condition: t.Native, table: TableFacts, *, negated: bool) -> t.Native:
+        """A user's own condition, in a form that selects the same rows wherever in a statement it stands."""
+        return condition
+
+    def refuse_inexact(self, measured: Node, period: tuple[datetime, datetime] | None) -> None:
+        """Raises RuleError for what the engine would measure wrongly. `period` holds the rows, if that is known."""
 
     def statement(self, query: Node) -> str:
         return self.native_text(query) if isinstance(query, t.Native) else self.write(query)
@@ -108,6 +116,9 @@ class Dialect:
 
     def epoch_sql(self, node: t.Epoch) -> str:
         return f"UNIX_TIMESTAMP({self.write(node.value)})"
+
+    def instant_sql(self, node: t.Instant) -> str:
+        return self.write(node.value)
 
     def length_sql(self, node: t.Length) -> str:
         return f"LENGTH({self.write(node.value)})"

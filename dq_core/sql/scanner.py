@@ -22,6 +22,8 @@ class Token(NamedTuple):
     kind: TokenKind
     text: str
     times: tuple[TimeVariable, ...] = ()
+    # Whether a variable, of time or the user's own, put a date or a time in it.
+    dated: bool = False
 
     @property
     def key(self) -> str:

@@ -64,8 +64,18 @@ class ColumnFacts:
     name: str
     type: str
     kind: Kind
+    # False only where the engine enforces NOT NULL.
     nullable: bool = True
     collation: str | None = None
+    declared_not_null: bool | None = None
+    # Whether the engine computes it, as it is read, from a time in the session's zone.
+    follows_zone: bool = False
+
+    @property
+    def charset(self) -> str | None:
+        name = self.collation.partition("_")[0] if self.collation else None
+        # Two names for one character set.
+        return "utf8mb3" if name == "utf8" else name
 
     @property
     def length(self) -> int | None:
@@ -82,6 +92,11 @@ class Index:
     # False where it holds only the start of a column, or may not be searched.
     whole: bool = True
 
+    @property
+    def proves_uniqueness(self) -> bool:
+        """A load under unique_checks=0 can leave duplicates under any other unique index."""
+        return self.name == "PRIMARY"
+
 
 @dataclass(frozen=True)
 class TableFacts:
@@ -96,6 +111,12 @@ class TableFacts:
     partitioned: bool = False
     # An estimate, good only for choosing a plan.
     rows: int | None = None
+    is_view: bool = False
+    # Of a view: whether it computes anything in the session's zone. None where its definition cannot be read.
+    follows_zone: bool | None = False
+    # Indexes that hold values computed in each writer's zone, which a search in ours would miss. Each has the
+    # stored column for which alone it may be used, if there is one.
+    zoned_indexes: Mapping[str, str | None] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def is_big(self) -> bool:

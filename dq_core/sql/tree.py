@@ -24,7 +24,7 @@ class Column(Node):
 class Text(Node):
     value: str
     double_quoted: bool = False
-    # Whether a time variable made it.
+    # Whether a variable put a date or a time in it.
     moves: bool = field(default=False, compare=False)
 
 
@@ -110,6 +110,12 @@ class Epoch(Node):
     value: Column
 
 
+class Instant(Node):
+    """A TIMESTAMP in a form that keeps apart the two instants of an hour that daylight saving repeats."""
+
+    value: Column
+
+
 class Length(Node):
     value: Node
 
@@ -185,6 +191,8 @@ class Native(Condition):
     # Its names and keywords in lower case, and the instants that its time variables name.
     words: frozenset[str] = frozenset()
     moments: tuple[datetime, ...] = ()
+    # Whether a variable put a date or a time in it.
+    dated: bool = field(default=False, compare=False)
 
 
 class Item(Node):
@@ -200,6 +208,8 @@ class Source(Node):
     on: Node | None = None
     # The only index to consider, or "" for none.
     index: str | None = None
+    # Indexes that must not be used.
+    ignored: tuple[str, ...] = ()
     moves: bool = field(default=False, compare=False)
 
 
@@ -267,6 +277,11 @@ def any_of(parts: Iterable[Node]) -> Node:
 
 def conjuncts(condition: Node) -> tuple[Node, ...]:
     return condition.parts if isinstance(condition, And) else (condition,)
+
+
+def as_stored(column: Column) -> Node:
+    """The column in a form that is equal for two rows just when they hold the same value."""
+    return Instant(column) if column.kind == Kind.TIMESTAMP else column
 
 
 def only_when(condition: Node | None, value: Node) -> Node:

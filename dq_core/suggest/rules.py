@@ -133,6 +133,11 @@ def _validity(
     elif groups and rows >= _ENOUGH_ROWS and found["distinct"] > 1 and not names_a_day(column):
         keys = (value for group in groups.details.get("failed_groups", ()) for value in group["group"].values())
         values = sorted(value for value in keys if value is not None)
-        if values and all(len(value) <= 40 and not re.search(r"20\d\d[-/]?[01]\d", value) for value in values):
+        if values and all(map(_can_be_listed, values)):
             rule: RuleData = {"assertion": f"invalid_count({name}) = 0", "valid": {"values": values}}
             yield Suggestion(rule, "The values in this slice. Add any that are rare but right.")
+
+
+def _can_be_listed(value: str) -> bool:
+    """Not a date, and nothing that a spec would read as a variable or refuse, such as ${name} or a control sign."""
+    return len(value) <= 40 and value.isprintable() and not re.search(r"20\d\d[-/]?[01]\d|\$[\[{A-Za-z]|\{\{", value)

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dq_core.filters.keywords import is_keyword
+from dq_core.filters.traps import DAY_NAME
 from dq_core.sql.tables import ColumnFacts, Kind, TableFacts
 
-_DAY_NAME = re.compile(r"(^|_)(dt|ds|pt|day|date|bizdate|ymd)(_|$)|日期", re.IGNORECASE)
 _ARRIVAL_NAME = re.compile(r"creat|insert|load|event|order|log|^ts$|^time$|创建", re.IGNORECASE)
 _OTHER_NAME = re.compile(r"updat|modif|birth|expir|delet|更新", re.IGNORECASE)
 
@@ -25,7 +25,7 @@ def typed_name(name: str) -> str:
 
 
 def names_a_day(column: ColumnFacts) -> bool:
-    return bool(_DAY_NAME.search(column.name))
+    return bool(DAY_NAME.search(column.name))
 
 
 def guesses(table: TableFacts, *kinds: Kind) -> list[Guess]:

@@ -6,11 +6,14 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from dq_core.errors import UsageError, excerpt
+from dq_core.errors import Mistake, UsageError, excerpt
 
-_YEARS = range(1900, 3000)
+_YEARS = range(1900, 2200)
 _COMPACT = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
-_UNIX_TICKS = {9: 1, 10: 1, 12: 1000, 13: 1000}
+# By the number of digits. Fewer would be a time before September 2001, and are far likelier a mistyped date.
+_UNIX_TICKS = {10: 1, 13: 1000}
+_STARTS_WITH_A_DAY = r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_ISO = re.compile(r"\d{4}-?\d\d-?\d\d([Tt ].+)?")
 
 
 def parse_zone(zone: str | tzinfo) -> tzinfo:
@@ -38,10 +41,11 @@ def parse_base_time(value: datetime | str | int, zone: tzinfo) -> datetime:
     try:
         moment = value if isinstance(value, datetime) else _read(str(value).strip())
         if moment.year not in _YEARS:
-            raise ValueError(moment.year)
-    except (ValueError, OverflowError):
+            raise Mistake(f"it would be in the year {moment.year}")
+    except (ValueError, OverflowError) as error:
+        cause = f": {error}" if isinstance(error, Mistake) else ""
         raise UsageError(
-            f'cannot read the time "{excerpt(str(value))}". Give ISO 8601 (2026-03-05T02:00:00+08:00), '
+            f'cannot read the time "{excerpt(str(value))}"{cause}. Give ISO 8601 (2026-03-05T02:00:00+08:00), '
             "yyyymmdd, yyyymmddhhmmss, or Unix seconds or milliseconds."
         ) from None
     if moment.tzinfo is None:
@@ -59,12 +63,17 @@ def own_zone(value: datetime | str | int) -> tzinfo | None:
 
 def _read(text: str) -> datetime:
     if not text.isdigit():
+        # Python takes any sign between the day and the time, and would read 2026-03-05+08:00 as eight o'clock.
+        if not _ISO.fullmatch(text):
+            raise ValueError(text)
         return datetime.fromisoformat(text)
     if len(text) in _COMPACT:
         return datetime.strptime(text, _COMPACT[len(text)])
     # 2026030502 is also a Unix time, in 2034; whoever types it means an hour of 5 March.
-    if len(text) not in _UNIX_TICKS or re.match(r"20\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])([01]\d|2[0-3])(\d\d)?$", text):
-        raise ValueError(text)
+    if re.match(_STARTS_WITH_A_DAY, text):
+        raise Mistake(f"it looks like a date, but has {len(text)} digits rather than 8 or 14")
+    if len(text) not in _UNIX_TICKS:
+        raise Mistake(f"it has {len(text)} digits, where a date has 8 or 14 and a Unix time 10 or 13")
     return datetime.fromtimestamp(int(text) // _UNIX_TICKS[len(text)], UTC)
 
 

@@ -74,6 +74,11 @@ class TimeVariable:
     def render(self, base: datetime) -> str:
         return self.moment(base).strftime(self.format.pattern)
 
+    def surroundings(self, base: datetime) -> tuple[datetime, datetime]:
+        """Two times around the whole day, month or year that it names."""
+        days = {Unit.YEAR: 366, Unit.MONTH: 31}.get(min(self.format.units), 1)
+        return shift(self.moment(base), days=-days), shift(self.moment(base), days=days)
+
     @property
     def nominal_seconds(self) -> int:
         """The whole offset, with months of 31 days: for comparing two offsets, never for arithmetic."""

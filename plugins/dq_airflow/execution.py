@@ -21,7 +21,8 @@ from dq_core.metrics.units import read_bytes
 from dq_core.report.text import base_time_text, summary, table_lines
 from dq_core.result import Origin, Result
 from dq_core.runner.arguments import read_timeout, read_variables
-from dq_core.runner.run import Run, RunOptions
+from dq_core.runner.options import RunOptions
+from dq_core.runner.run import Run
 from dq_core.spec.loading import load_spec
 from dq_core.spec.model import Spec
 
@@ -112,6 +113,7 @@ class Execution:
             query_timeout=read_timeout(operator.query_timeout),
             max_bytes=None if operator.max_bytes is None else read_bytes(operator.max_bytes),
             history=history,
+            needs_store=True,
             origin=Origin(
                 ti.dag_id, ti.run_id, ti.task_id, -1 if ti.map_index is None else ti.map_index, ti.try_number
             ),

@@ -1,19 +1,35 @@
 """`triggerTime` as a field of the trigger form."""
 
+from datetime import UTC
+
 from airflow.sdk import Param
 
 TRIGGER_TIME = "triggerTime"
-_FORMS = r"^(\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?|\d{8}|\d{10}|\d{13,14})?$"
+# The name of a JSON Schema format. The form's refusal is "'202612141' is not a" and then this.
+_TIME_FORMAT = "time like 2026-03-05T02:00:00, 20260305, 20260305020000, or Unix seconds of 10 digits"
 
 
 def trigger_time_param() -> dict[str, Param]:
-    """For `DAG(params=...)`. A time of the wrong form is refused when the run is triggered."""
+    """For `DAG(params=...)`. A time that cannot be read is refused when the run is triggered."""
     field = Param(
         None,
         type=["null", "string", "integer"],
-        pattern=_FORMS,
+        format=_TIME_FORMAT,
         title="Trigger time",
         description="The base time for $[...] in filters, such as 2026-03-05T02:00:00 or 20260305, in the business "
         "zone. Leave it empty to use the logical date.",
     )
     return {TRIGGER_TIME: field}
+
+
+def register_time_format() -> None:
+    """Has the API server read the field as a task will. Where this is not called, the task refuses the time."""
+    from jsonschema import FormatChecker
+
+    from dq_core.errors import UsageError
+    from dq_core.timevars.base import parse_base_time
+
+    def is_time(value: object) -> bool:
+        return value in (None, "") or bool(parse_base_time(str(value), UTC))
+
+    FormatChecker.checkers[_TIME_FORMAT] = (is_time, UsageError)

@@ -8,6 +8,7 @@ from urllib.parse import quote
 from airflow.sdk.plugins_manager import AirflowPlugin
 
 from dq_airflow.links import OVERVIEW_ROUTE, PAGES_PREFIX, TAB_NAME, TAB_ROUTE, TELLTALE_FIELD, pages_path
+from dq_airflow.params import register_time_format
 
 
 class LazyPages:
@@ -53,3 +54,7 @@ class DataQualityPlugin(AirflowPlugin):
             "nav_top_level": True,
         },
     ]
+
+    @classmethod
+    def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        register_time_format()

@@ -162,8 +162,10 @@ def test_under_a_remote_executor_stored_points_need_a_history_connection(operato
     monkeypatch.setenv("AIRFLOW_CONN_KEPT", json.dumps({"conn_type": "sqlite", "host": str(tmp_path / "h.db")}))
     rules = [{"assertion": "change for schema", "fail": "when any changes"}]
     assert "no history is kept" in executed(operator())["notes"][0]
-    with pytest.raises(AirflowFailException, match="history_conn_id"):
-        executed(operator(rules))
+    # The source could give yesterday's count, but not whether yesterday was sound.
+    for needy in (rules, ["change 1 day ago for row_count = 0"]):
+        with pytest.raises(AirflowFailException, match="history_conn_id"):
+            executed(operator(needy))
     for options in ({"history_conn_id": "kept"}, {"executor": "here"}):
         assert executed(operator(rules, **options))["checks"][0]["reason"] == "no_baseline"
     assert (tmp_path / "h.db").exists()

@@ -82,9 +82,17 @@ def test_a_trigger_with_no_date_uses_run_after(daily):
     assert "from run_after" in daily.log("daily", run["dag_run_id"], "check")
 
 
-def test_a_malformed_trigger_time_is_refused_at_the_form(daily):
-    with pytest.raises(requests.HTTPError, match="400"):
-        daily.trigger("daily", conf={"triggerTime": "1999' OR '1'='1"})
+@pytest.mark.parametrize("slip", ["1999' OR '1'='1", "202612141", 202612141, "20260230"])
+def test_a_malformed_trigger_time_is_refused_at_the_form_in_words(daily, slip):
+    with pytest.raises(requests.HTTPError, match=r"400 .* is not a 'time like 2026-03-05T02:00:00"):
+        daily.trigger("daily", conf={"triggerTime": slip})
+
+
+def test_a_slip_in_the_conf_of_a_dag_with_no_form_fails_the_task_in_words(airflow):
+    airflow.unpause("interval")
+    run = airflow.trigger("interval", conf={"triggerTime": 202612141})
+    assert airflow.wait_task("interval", run, "check") == "failed"
+    assert "it looks like a date, but has 9 digits" in airflow.xcom("interval", run, "check", "summary")
 
 
 def test_an_interval_timetable_gives_the_zone_and_is_pointed_out(airflow):

@@ -96,7 +96,7 @@ predicates:
     - [{assertion: row_count > 0, filter: pay > 50}, pass, "3"]
     - [{assertion: row_count > 0, filter: pay NOT BETWEEN 40 AND 70}, pass, "2"]
     - [{assertion: row_count > 0, filter: "team NOT IN ('web', 'ops')"}, pass, "2"]
-    - [{assertion: row_count = 0, filter: "pay NOT IN (40, NULL)"}, pass, "0"]
+    - [{assertion: row_count = 0, filter: "pay NOT IN (SELECT pay FROM dq_staff WHERE team = 'law')"}, pass, "0"]
     - [{assertion: row_count > 0, filter: "team IS NULL OR name LIKE 'An_'"}, pass, "3"]
     - [{assertion: row_count > 0, filter: "pay + order IS NULL"}, pass, "2"]
     - [{assertion: row_count > 0, filter: "pay / 4 = 2.5"}, pass, "1"]
@@ -285,12 +285,13 @@ comparisons:
     - ["diff(max(id), b.max(order_id)) = -6", pass, "-6"]
     - ["diff(distinct_count(id), row_count) = 0", pass, "0"]
     - [{assertion: "diff(row_count, b.row_count) = 0", filter: amount < 1}, fail, "1"]
-    - [{assertion: "diff(rows, b.rows) = 0", diff: {keyFields: {primary: id, reference: order_id}}}, fail, "3"]
+    - [{assertion: "diff(rows, b.rows) = 0", diff: {keyFields: {primary: id, reference: order_id}, fields: []}}, fail, "3"]
+    - [{assertion: "diff(rows, b.rows) = 0", diff: {keyFields: {primary: id, reference: order_id}}}, fail, "5"]
     - [{assertion: "diff(rows, b.rows) = 0", diff: {keyFields: {primary: id, reference: order_id}, fields: amount}}, fail, "4"]
     - [{assertion: "diff(rows, b.rows) = 0", diff: {keyFields: {primary: id, reference: order_id}, fields: [amount, state]}}, fail, "5"]
     - [{assertion: "diff(m, b.n) = 0", m: {query: "SELECT COUNT(*) FROM dq_staff"}, b.n: {query: "SELECT COUNT(*) FROM ${table} WHERE ${filter}"}}, pass, "0"]
-    - ["diff(row_count, gone.row_count) = 0", fail, "5"]
-    - ["diff_percent(row_count, gone.row_count) < 500%", fail, null]
+    - ["diff(row_count, gone.row_count) >= 0", fail, no_data]
+    - ["diff_percent(row_count, gone.row_count) < 500%", fail, no_data]
     - ["diff(missing_count(id), missing_count(gone.order_id)) = 0", fail, no_data]
 
 a primary that may be empty does not excuse its reference:
@@ -300,9 +301,54 @@ a primary that may be empty does not excuse its reference:
     - {name: same, tables: dq_orders, filter: "dt = '$[yyyymmdd-1]'"}
   cases:
     - ["diff(sum(amount), b.sum(amount)) = 0", fail, no_data]
-    - [{assertion: "diff_percent(rows, b.rows) = 0", diff: {keyFields: amount}}, fail, null]
+    - [{assertion: "diff_percent(rows, b.rows) = 0", diff: {keyFields: amount}}, fail, no_data]
     - ["diff(row_count, same.row_count) = 0", error, bad_rule]
     - [{assertion: "diff(rows, same.rows) = 0", diff: {keyFields: id}}, error, bad_rule]
+
+onEmpty lets an empty side be compared, and excuses nothing:
+  datasets:
+    - {name: a, primary: true, tables: dq_copy, filter: "dt = '$[yyyymmdd-9]'", onEmpty: pass}
+    - {name: b, tables: dq_copy, filter: "dt = '$[yyyymmdd-1]'", onEmpty: pass}
+    - {name: gone, tables: dq_orders, filter: "dt = '$[yyyymmdd-9]'", onEmpty: pass}
+  cases:
+    - ["diff(row_count, b.row_count) = 0", fail, "-6"]
+    - ["diff(row_count, b.row_count) > -10", pass, "-6"]
+    - [{assertion: "diff(row_count, b.row_count) > -10", onEmpty: warn}, warn, "-6"]
+    - ["diff(sum(amount), b.sum(amount)) > -99", fail, no_data]
+    - [{assertion: "diff(rows, b.rows) = 0", diff: {keyFields: order_id}}, fail, "6"]
+    - ["diff(row_count, gone.row_count) = 0", pass, no_data]
+    - ["diff(sum(amount), gone.sum(amount)) = 0", pass, no_data]
+
+other days do not stand in for a missing one:
+  table: dq_times
+  filter: null
+  variables: {day: "2026-03-09", kind: "77"}
+  cases:
+    - [{assertion: row_count > 0, filter: "day >= '$[yyyy-mm-dd-1]'"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "day > '$[yyyy-mm-dd-1]'"}, fail, "0"]
+    - [{assertion: row_count > 0, filter: "'$[yyyy-mm-dd]' <= day"}, fail, "0"]
+    - [{assertion: row_count > 0, filter: "day > '$[yyyy-mm-dd]'"}, pass, "1"]
+    - [{assertion: missing_count(day) = 0, filter: "day_text >= '$[yyyymmdd]'"}, fail, no_data]
+    - [{assertion: missing_count(day) = 0, filter: "day_text >= '$[yyyymmdd-1]'"}, pass, "0"]
+    - [{assertion: missing_count(day) = 0, filter: "day_number >= $[yyyymmdd]"}, fail, no_data]
+    - [{assertion: missing_count(day) = 0, filter: "query: day_number >= $[yyyymmdd]"}, fail, no_data]
+    - [{assertion: "row_count(group_by=day) > 0", filter: "day_number >= $[yyyymmdd]"}, fail, no_data]
+    - [{assertion: row_count > 0, filter: "moment_text >= '$[yyyy-mm-dd]'"}, pass, "4"]
+    - [{assertion: row_count > 0, filter: "moment_text >= '$[yyyy-mm-dd] 01:50:00'"}, fail, "0"]
+    - [{assertion: missing_count(day) = 0, filter: "day_number = $[yyyymmdd] OR day_number = 20260304"}, fail, no_data]
+    - [{assertion: row_count > 0, filter: "day_number = $[yyyymmdd-1] OR day_number = 20260304"}, pass, "2"]
+    - [{assertion: row_count > 0, filter: "day > '$[yyyy-mm-dd+9]' OR day IS NULL"}, pass, "1"]
+    - [{assertion: missing_count(day) = 0, filter: "day = '${day}'"}, fail, no_data]
+    - [{assertion: missing_count(day) = 0, filter: "query: day_text = '${day}'"}, fail, no_data]
+    - [{assertion: missing_count(day) = 0, filter: "day_text = '${kind}'"}, pass, "0"]
+
+three bands:
+  cases:
+    - [{assertion: row_count, pass: when < 3, warn: when between 3 and 5, fail: when > 5}, warn, "5"]
+    - [{assertion: row_count, pass: when <= 3, warn: when >= 3, fail: when > 9}, warn, "5"]
+    - [{assertion: row_count, pass: when < 3, warn: when between 3 and 4, fail: when > 9}, fail, "5"]
+    - [{assertion: row_count, pass: when > 100, warn: when < 1000, fail: when = 0}, fail, "5"]
+    - [{assertion: row_count, pass: when < 3, warn: when between 3 and 5}, fail, "5"]
 
 comparisons of nothing:
   datasets:

@@ -91,6 +91,7 @@ def test_a_misspelt_exclusion_keeps_no_rows(loaded):
 def test_differing_keys_are_listed_with_how_they_differ(loaded):
     diff = {"keyFields": {"primary": "id", "reference": "order_id"}, "fields": "amount"}
     spec = spec_for(GROUPS["comparisons"])
+    spec["datasets"] = spec["datasets"][:2]
     spec["rules"] = [{"assertion": "diff(rows, b.rows) = 0", "diff": diff, "collectFailedRows": True}]
     [check] = loaded.run_spec(spec).checks
     assert dict(check.failed_rows.rows) == {
@@ -139,4 +140,18 @@ def test_a_tables_plain_rules_share_one_statement(loaded):
 
 def test_a_count_of_nothing_says_so(loaded):
     check = loaded.check({"assertion": "duplicate_count(pay) = 0", "filter": "team = 'webb'"}, "dq_staff")
-    assert (check.status, check.message) == ("pass", "found 0 (the rule's filter selects no rows)")
+    assert (check.status, check.message) == (
+        "pass",
+        "found 0 (it judged no rows, as the rule's filter selects no rows)",
+    )
+
+
+def test_a_grouped_duplicate_is_listed_only_within_its_group(loaded):
+    rule = {"assertion": "duplicate_count(code, group_by=state) = 0", "collectFailedRows": True}
+    check = loaded.check(rule, "dq_orders", "dt = '20260305'")
+    assert sorted(row[0] for row in check.failed_rows.rows) == ["1", "2"]
+
+
+def test_a_share_threshold_is_shown_as_a_percentage(loaded):
+    rule = {"assertion": "missing_percent(pay) < 0.05", "warn": "when between 0.005 and 2%"}
+    assert loaded.check(rule, "dq_staff").assertion == "missing_percent(pay) < 5%, warn when between 0.5% and 2%"

@@ -280,3 +280,35 @@ def test_a_compute_resource_does_not_stand_for_the_other_side_of_a_comparison(dq
 
 def test_history_makes_no_store(dq, tmp_path):
     assert (dq("history --history typo.db")[0], (tmp_path / "typo.db").exists()) == (2, False)
+
+
+@pytest.mark.parametrize("command", ["run", "plan"])
+def test_each_spec_keeps_its_own_zone(dq, tmp_path, command):
+    for name, zone in (("east", "Asia/Tokyo"), ("west", "America/Denver")):
+        spec = spec_of(["row_count > 0"], filter=DAY) | {"schedule": {"cron": "0 2 * * *", "timezone": zone}}
+        (tmp_path / f"{name}.yaml").write_text(yaml.safe_dump(spec))
+    status, out, _ = dq(f"{command} east.yaml west.yaml --at 2026-03-05T20:00:00Z")
+    assert (status, re.findall(r"= '(\d+)'", out)) == (0, ["20260305", "20260304"])
+
+
+def test_each_spec_of_a_backfill_keeps_its_own_zone(dq, tmp_path, monkeypatch):
+    monkeypatch.setattr("dq_core.cli.common.machine_zone", lambda: "Europe/Oslo")
+    for name, zone in (("east", "Asia/Tokyo"), ("plain", None)):
+        schedule = {"schedule": {"cron": "0 2 * * *", "timezone": zone}} if zone else {}
+        (tmp_path / f"{name}.yaml").write_text(yaml.safe_dump(spec_of(["row_count > 0"], filter=DAY) | schedule))
+    _, out, _ = dq("backfill east.yaml plain.yaml --from 20260305 --to 20260305 --format json")
+    assert [run["timezone"] for run in json.loads(out)["runs"]] == ["Asia/Tokyo", "Europe/Oslo"]
+
+
+def test_a_slip_in_the_base_time_is_a_wrong_call(dq):
+    status, _, err = dq("run s.yaml --at 202612141", ["row_count >= 0"])
+    assert (status, "looks like a date, but has 9 digits" in err) == (2, True)
+
+
+def test_a_crash_is_not_bad_data_and_shows_no_secret(dq, monkeypatch):
+    def broken(*_):
+        raise KeyError("mysql://ana:" + "hunter2")
+
+    monkeypatch.setattr("dq_core.runner.run.Run.execute", broken)
+    status, _, err = dq("run s.yaml NOW", ["row_count > 0"])
+    assert (status, "dq itself broke, and has no verdict: KeyError" in err, "hunter2" in err) == (3, True, False)

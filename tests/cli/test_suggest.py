@@ -126,3 +126,10 @@ def test_the_json_schema_takes_what_the_loader_takes(validator):
 )
 def test_the_json_schema_marks_mistakes(validator, rule):
     assert not validator.is_valid(spec_of([rule]))
+
+
+@pytest.mark.parametrize("odd", ["${name}", "$[x]", "{{ ds }}", "$bizdate", "a\x01"])
+def test_a_value_that_a_spec_cannot_list_does_not_stop_it(duck, suggest, odd):
+    duck.create("t", {"state": "text", "n": "int"}, [(["paid", odd][n % 2], n) for n in range(60)])
+    spec = suggest(duck)
+    assert ("valid" in spec.read_text(), duck.run_spec(spec).status) == (False, "pass")

@@ -72,7 +72,7 @@ def test_a_filter_that_would_not_prune_is_refused_before_anything_is_billed(mc, 
     ],
 )  # fmt: skip
 def test_a_pruning_filter_is_accepted_at_either_level(mc, text):
-    assert mc.check("row_count > 0", filter=text).value == "15"
+    assert mc.check("row_count > 0", filter=text, dataset={"allowWallClock": True}).value == "15"
     assert mc.check({"assertion": "row_count > 0", "filter": text}).value == "15"
     assert {job.hints["odps.sql.allow.fullscan"] for job in mc.service.jobs} == {"false"}
 

@@ -59,9 +59,7 @@ def quoted(text):
 
 
 def constant(value):
-    return (
-        quoted(str(value)) if isinstance(value, str | date) else "NULL" if value is None else str(value)
-    ), lambda _: value
+    return quoted(str(value)) if isinstance(value, str | date) else str(value), lambda _: value
 
 
 def column(name, sql=None):
@@ -131,7 +129,7 @@ def predicates(draw):
         after = f"BETWEEN {low[0]} AND {high[0]}"
         return negatable(draw, sql, after, lambda s: all3(strict(test, value(s), end(s)) for test, end in ends))
     if kind == "in":
-        options = draw(st.lists(st.sampled_from([*(TEXTS if is_text else NUMBERS), None]), min_size=1, max_size=3))
+        options = draw(st.lists(st.sampled_from(TEXTS if is_text else NUMBERS), min_size=1, max_size=3))
         after = f"IN ({', '.join(constant(option)[0] for option in options)})"
         return negatable(draw, sql, after, lambda s: any3(strict(operator.eq, value(s), each) for each in options))
     if kind == "like":

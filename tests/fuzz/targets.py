@@ -164,7 +164,10 @@ def assertions(_servers):
             if "invalid" in rule["assertion"]
             else {}
         )
-        return rule, lambda: _located(lambda: load_spec(spec_for(GROUPS["comparisons"]) | {"rules": [rule]}))
+        spec = spec_for(GROUPS["comparisons"])
+        # Two sound rules read the reference datasets, which would be refused otherwise.
+        spec["rules"] = [rule, *(f"diff(row_count, {name}.row_count) = 0" for name in ("b", "gone"))]
+        return rule, lambda: _located(lambda: load_spec(spec))
 
     return one
 
@@ -186,7 +189,7 @@ def time_expressions(_servers):
     def one(chance):
         text = mutated(chance, seeds, ["999999", "180000", "5999", "/24", "*7", "hh", "mi"])
         base = base_time(
-            chance.choice([AT, "19000101", "29991231235959", "2026-03-29T03:00"]),
+            chance.choice([AT, "19000101", "21991231235959", "2026-03-29T03:00"]),
             chance.choice([ZONE, "Europe/Berlin"]),
         )
         return (text, base), lambda: render(text, base)

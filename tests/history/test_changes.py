@@ -76,9 +76,9 @@ def test_a_run_measures_seven_windows_and_the_next_goes_on(run):
 
 
 def test_an_empty_or_purged_window_is_no_baseline_until_it_is_loaded(run, mariadb):
-    rule = "change 10 days ago percent for row_count < 1%"
+    rule = "change 11 days ago percent for row_count < 1%"
     assert (run(rule).status, run(rule).reason) == ("warn", "no_baseline")
-    mariadb.execute("INSERT INTO t VALUES ('20260321', 1, 'a')")
+    mariadb.execute("INSERT INTO t VALUES ('20260320', 1, 'a')")
     assert run(rule).value == "29"
 
 
@@ -156,7 +156,7 @@ def test_series_differ_by_metric_filter_and_variable(run, mariadb):
 def test_custom_sql_and_comparisons_over_time(run):
     own = {"n": {"query": "SELECT COUNT(*) FROM ${table} WHERE dt = '$[yyyymmdd]'"}}
     assert run({"assertion": "change 1 day ago for n > 0", **own}).value == "10"
-    assert run({"assertion": "change 10 days ago for n > 0", **own}).reason == "no_baseline"
+    assert run({"assertion": "change 11 days ago for n > 0", **own}).reason == "no_baseline"
     assert run("change 1 day ago for diff(sum(n), row_count) > 0").value == str((435 - 30) - (190 - 20))
 
 
@@ -189,30 +189,29 @@ def test_with_no_store_only_what_the_source_can_tell_is_judged(run):
     assert [run(rule, text, history=False).reason for rule, text in needy] == ["no_history"] * 3
 
 
-def test_the_order_of_a_backfill_changes_no_verdict(mariadb, tmp_path):
+def test_the_order_of_a_backfill_cannot_leak_the_future(mariadb, tmp_path):
     chance = random.Random(7)
     days = [date(2026, 2, 22) + timedelta(days=n) for n in range(37)]
-    counts = {f"{day:%m%d}": chance.choice([20, 21, 22, 30, 0]) for day in days}
+    counts = {f"{day:%m%d}": chance.choice([20, 21, 22, 30, 0]) for day in days[7:]}
+    counts |= {f"{day:%m%d}": 20 for day in days[:7]}
     fill(mariadb, counts)
     rules = [
         f"change {form} percent for row_count between -20% and 20%"
         for form in ("1 day ago", "7 days ago", "avg last 7 days")
     ]
 
-    def verdicts(order, name):
-        return {
-            day: outcomes(mariadb.run(rules, filter=DAY, at=f"{day}T02:00", history=tmp_path / name)) for day in order
-        }
+    def checks(order, name):
+        return {day: mariadb.run(rules, filter=DAY, at=f"{day}T02:00", history=tmp_path / name).checks for day in order}
 
-    def expected(day, back):
-        now, then = counts[f"{day:%m%d}"], counts[f"{day - timedelta(days=back):%m%d}"]
-        return "fail" if not now else "warn" if not then else "pass" if 5 * abs(now - then) <= then else "fail"
-
-    forwards = verdicts(days[7:], "forwards")
-    assert forwards == verdicts(days[:6:-1], "backwards") == verdicts(chance.sample(days[7:], 30), "shuffled")
-    assert [[s for s, _ in found[:2]] for found in forwards.values()] == [
-        [expected(day, 1), expected(day, 7)] for day in days[7:]
+    forwards = checks(days[7:], "forwards")
+    assert [[check.status for check in found] for found in forwards.values()] == [
+        ["pass" if 20 <= counts[f"{day:%m%d}"] <= 22 else "fail"] * 3 for day in days[7:]
     ]
+    for found in (forwards, checks(days[:6:-1], "backwards"), checks(chance.sample(days[7:], 30), "shuffled")):
+        for day, own in found.items():
+            used = [at for check in own for each in check.details.get("baselines", ()) for at in each["base_times"]]
+            assert all(at < str(day) for at in used)
+            assert bool(used) == bool(counts[f"{day:%m%d}"])
 
 
 def test_anomaly_detection_reports_its_band_and_is_not_spoilt_by_the_incident(mariadb, history):
@@ -255,20 +254,23 @@ def test_schema_changes_are_named_and_a_rerun_gives_the_same_verdict(run, mariad
     mariadb.execute(f"ALTER TABLE t {change}")
     first = run(rule)
     assert (first.status, first.details["changes"]) == ("fail", {kind: named})
-    assert [run(rule).message, run(other).status, run(rule, at="20260401").status] == [first.message, "warn", "pass"]
+    assert [run(rule).message, run(other).status, run(rule, at="20260401").status] == [first.message, "warn", "fail"]
     mariadb.execute("ALTER TABLE t ADD later INT")
-    assert run(rule).message == first.message
+    assert run(rule, at="20260330").reason == "no_baseline"
+    assert run(other, at="20260401").details["changes"] == {"column add": ["later"]}
+    assert run(other).message == first.message
 
 
-def test_a_failed_day_that_is_mended_without_a_rerun_is_measured_again(run, mariadb):
+def test_a_day_that_breached_is_no_baseline_until_its_rerun_passes(run, mariadb):
     rule = "change 1 day ago percent for row_count between -60% and 60%"
     mariadb.execute("UPDATE t SET dt = 'lost' WHERE dt = '20260330' AND n > 1")
     assert run(rule, at="2026-03-30T02:00").status == "fail"
-    assert run(rule).details["baselines"][0]["value"] == "2"
     mariadb.execute("UPDATE t SET dt = '20260330' WHERE dt = 'lost'")
-    assert run(rule).details["baselines"][0]["value"] == "20"
+    assert run(rule).message == "found 30: +25% against 24 (1 day ago, stepped back to 2026-03-29 02:00)"
+    assert run(rule, at="2026-03-30T02:00").status == "pass"
     mariadb.execute("DELETE FROM t WHERE dt = '20260330'")
-    assert run(rule).details["baselines"][0]["value"] == "20"
+    assert run(rule, at="2026-03-30T02:00").reason == "no_data"
+    assert run(rule).message == "found 30: +50% against 20 (1 day ago)"
 
 
 def test_rerunning_an_earlier_day_of_a_month_keeps_what_it_saw_then(run, mariadb):
@@ -282,7 +284,7 @@ def test_rerunning_an_earlier_day_of_a_month_keeps_what_it_saw_then(run, mariadb
 
 def test_a_run_at_a_mistyped_future_time_holds_back_no_point(run):
     rule = "change 1 day ago for row_count = 0"
-    for at in ("2926-03-30T02:00", "2026-03-30T02:00"):
+    for at in ("2126-03-30T02:00", "2026-03-30T02:00"):
         run(rule, None, at=at)
     assert run(rule, None).status == "pass"
 

@@ -1,3 +1,4 @@
+import json
 import multiprocessing
 import os
 import resource
@@ -18,7 +19,8 @@ from dq_core.engines.sources import Address
 from dq_core.history import migrating, points, runs, tables
 from dq_core.history.database import Database
 from dq_core.history.packing import unpack
-from dq_core.history.series import Series, series_of
+from dq_core.history.series import Series, rule_key, series_of
+from dq_core.judging.points import SchemaColumn
 from dq_core.result import CheckResult, Origin, Result
 from dq_core.spec.loading import load_spec
 from dq_core.timevars.base import parse_base_time, parse_zone
@@ -57,7 +59,7 @@ def test_the_migrations_build_exactly_the_tables(store):
 
 def test_a_migration_that_was_killed_half_way_is_finished(store):
     def undo(connection):
-        for name in ("dq_outcomes", "dq_monitors"):
+        for name in ("dq_outcomes", "dq_monitors", "dq_rule_points"):
             connection.exec_driver_sql(f"DROP TABLE {name}")
         connection.exec_driver_sql(f"DELETE FROM {tables.VERSION_TABLE}")
 
@@ -74,21 +76,25 @@ def test_values_stay_exact(store):
         float("inf"),
         None,
         {("数", None): Fraction(2, 7)},
-        (("a", "int"),),
+        (SchemaColumn("a", "int", True),),
     ]
     with opened(store) as database:
         database.write(
-            lambda c: points.write_points(c, [points.Point(SERIES, n, v, "replace") for n, v in enumerate(values)])
+            lambda c: points.write_points(c, [points.SeriesPoint(SERIES, n, v) for n, v in enumerate(values)])
         )
-        assert database.read(lambda c: points.read_points(c, SERIES.id, [(0, 99)])) == dict(enumerate(values))
+        assert [each.value for each in database.read(lambda c: points.last_points(c, SERIES.id, 99)).values()] == values
         assert database.read(points.list_series) == [SERIES]
 
 
-def test_a_measured_baseline_never_replaces_what_a_run_saw(store):
+def test_only_a_rerun_of_its_spec_replaces_a_point(store):
+    # A point with no spec is a baseline that was measured later.
+    writes = [(None, None), (1, None), (2, None), (3, "a"), (4, "b"), (5, None), (None, "a"), (6, "a")]
+    kept = []
     with opened(store) as database:
-        for value, mode in [(None, "fill"), (1, "fill"), (2, "fill"), (None, "fill")]:
-            database.write(lambda c, v=value, m=mode: points.write_points(c, [points.Point(SERIES, 5, v, m)]))
-        assert database.read(lambda c: points.read_points(c, SERIES.id, [(5, 5)])) == {5: 1}
+        for value, spec in writes:
+            database.write(lambda c, v=value, s=spec: points.write_points(c, [points.SeriesPoint(SERIES, 5, v, s)]))
+            kept.append(database.read(lambda c: points.read_points(c, SERIES.id, 5, 5))[5].value)
+    assert kept == [None, 1, 1, 3, 3, 3, 3, 6]
 
 
 def test_runs_are_kept_whole_and_pruned_and_offending_rows_expire(store, shop, monkeypatch):
@@ -106,6 +112,8 @@ def test_runs_are_kept_whole_and_pruned_and_offending_rows_expire(store, shop, m
         assert [database.write(lambda c, t=t: runs.prune(c, t)) for t in (0, 2**40)] == [0, 2]
     assert [table.name for table in tables.metadata.sorted_tables if rows_of(store, table)] == [
         "dq_points",
+        "dq_rule_points",
+        "dq_rules",
         "dq_series",
     ]
 
@@ -168,6 +176,20 @@ def test_series_ids_never_change():
     ]
 
 
+def test_rule_ids_never_change(tmp_path):
+    """A rule's own points are found by these."""
+    rules = ["change 1 day ago and avg last 2 weeks percent for row_count > -5%", "anomaly detection for max(a)"]
+    rules += [{"assertion": "change for schema", "fail": "when any changes"}]
+    (tmp_path / "orders.json").write_text(json.dumps(spec_of(rules, filter="dt = '$[yyyymmdd-1]'")))
+    spec = load_spec(tmp_path / "orders.json")
+    sources, base = dict.fromkeys(spec.sources, "mysql://db:3306/shop"), parse_base_time(AT, parse_zone(ZONE))
+    assert [rule_key(check, series_of(check, sources, {}, base), {}, Origin()).id for check in spec.checks] == [
+        "48f07bd16f3b95b89fd23d62e432705e",
+        "21fca1da26fcb4eaa8ec3c7ba2ba6b7a",
+        "04712d68288ee6d64e8cd0f534481f3c",
+    ]
+
+
 WRITERS, RUNS_EACH, CHECKS = 16, 6, 5
 
 
@@ -180,7 +202,7 @@ def write_runs(url, writer, start, finished):
         series = [Series(f"{n:032}", "s", "t", "m", "f", "UTC") for n in range(CHECKS)]
 
         def write(connection, second=second, number=number, checks=checks, series=series):
-            points.write_points(connection, [points.Point(each, second, 1, "replace") for each in series])
+            points.write_points(connection, [points.SeriesPoint(each, second, 1, "spec") for each in series])
             if writer % 4 == 0 and number == 2:
                 os.kill(os.getpid(), signal.SIGKILL)
             runs.write_runs(connection, [Result(datetime.fromtimestamp(second, UTC), checks)], Origin(), ["t"] * CHECKS)
@@ -218,11 +240,11 @@ def test_a_damaged_point_errors_only_its_rule(shop, tmp_path):
     url = f"sqlite:///{tmp_path}/h.db"
     shop.run(RULES, at="20260305", history=url)
     with opened(url) as database:
-        database.write(lambda connection: connection.execute(tables.points.update().values(value=b"junk")))
+        database.write(lambda connection: connection.execute(tables.rule_points.update().values(value=b"junk")))
     assert [check.status for check in shop.run(RULES, history=url).checks] == ["pass", "error"]
 
 
 def test_a_run_in_the_far_future_does_not_stay_a_tables_latest(shop, tmp_path):
     url = f"sqlite:///{tmp_path}/h.db"
-    results = [shop.run(RULES[:1], at=at, history=url) for at in ("29260306", "20260306", "20260305")]
+    results = [shop.run(RULES[:1], at=at, history=url) for at in ("21260306", "20260306", "20260305")]
     assert [row["base_time"] for row in rows_of(url, tables.monitors)] == [results[1].base_time.timestamp()]

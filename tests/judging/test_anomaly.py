@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dq_core.judging.anomaly import LOOKBACK, MIN_POINTS, Band, expected_band
+from dq_core.judging.bands import LOOKBACK, MIN_POINTS, Band, expected_band
 
 MONDAY = datetime(2026, 3, 9, 2, tzinfo=ZoneInfo("Asia/Shanghai"))
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)

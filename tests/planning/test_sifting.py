@@ -1,6 +1,8 @@
 """Groups that the server leaves out would have passed."""
 
+import json
 import operator
+import re
 from collections import Counter
 from decimal import Decimal
 from fractions import Fraction
@@ -59,6 +61,8 @@ def test_sifted_groups_are_judged_as_unsifted_ones(db):
             | {key: [f"when {text}" for text in texts] for key, texts in clauses.items() if key != "pass"}
             for metric, inline, clauses in drawn
         ]
+        # A bare 1 against a share is refused.
+        rules = [json.loads(re.sub(r"(?<![\d.`])1(?![\d.%])", "100%", json.dumps(rule))) if "percent" in rule["assertion"] else rule for rule in rules]  # fmt: skip
         result = both_ways(db, spec_of(rules))
         assert "`dq_0`" in result.statements[0]
         seen.update(check.status for check in result.checks)

@@ -152,8 +152,8 @@ def test_what_the_schema_proves_is_left_out_and_a_date_function_becomes_a_key_ra
     ]
     [result] = run(db, spec_of(rules, filter="DATE(at) = '$[yyyy-mm-dd-1]'"), [0])
     assert result.statements == [
-        "SELECT COUNT(*), COUNT(`code`) FROM `t` USE INDEX (`PRIMARY`) WHERE `id` BETWEEN 540 AND 582 "
-        "AND `at` >= '2026-03-05 00:00:00' AND `at` < '2026-03-06 00:00:00' AND DATE(`at`) = '2026-03-05'"
+        "SELECT COUNT(*), COUNT(`code`), COUNT(DISTINCT COALESCE(`code`)) FROM `t` USE INDEX (`PRIMARY`) "
+        "WHERE `id` BETWEEN 540 AND 582 AND `at` >= '2026-03-05 00:00:00' AND `at` < '2026-03-06 00:00:00' AND DATE(`at`) = '2026-03-05'"
     ]
 
 

@@ -206,5 +206,6 @@ def test_a_references_filter_finds_zero_dates_as_the_plain_plan_does(db, text):
         {"tables": "t", "primary": True} | source,
         {"tables": "u", "name": "u", "filter": f"query: {text}"} | source,
     ]
-    rule = {"assertion": "diff(rows, u.rows) = 0", "diff": {"keyFields": "k"}}
-    assert "LEFT JOIN" not in both_ways(db, {"datasets": sides, "rules": [rule]}).checks[0].sql
+    rule = {"assertion": "diff(rows, u.rows) = 0", "diff": {"keyFields": "k", "fields": []}}
+    [check] = both_ways(db, {"datasets": sides, "rules": [rule]}).checks
+    assert ("LEFT JOIN" in check.sql, check.value) == (True, "10" if text == "z IS NULL" else "0")

@@ -74,8 +74,9 @@ def test_a_change_rule_shows_its_baseline(run):
     rules = [{"assertion": "change 1 day ago percent for row_count", "fail": "when > 40%"}]
     run(rules, 2)
     _, page = run(rules, 3)
-    assert "+50% fail when > 40%" in page.text
-    assert "1 day ago 2 3 +50% 1 FAIL" in page.text
+    assert "+200% fail when > 40%" in page.text
+    assert "1 day ago 1 3 +200% 1 FAIL" in page.text
+    assert "If this is the new normal, run Copy dq accept --rule" in page.text
     assert {"expected", "threshold"} <= set(page.classes("path"))
 
 

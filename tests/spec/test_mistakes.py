@@ -1,4 +1,5 @@
 import pytest
+import yaml
 
 from dq_core import SpecError
 from dq_core.engines.mysql.dialect import MySqlDialect
@@ -42,6 +43,12 @@ RULES = [
     ("row_count between 9 and 1", "lower end must come first"),
     ("missing_percent(a) < 5", "Write 5% or 0.05"),
     ("change 1 day ago percent for row_count < 10", "Write 10% or 0.1"),
+    ("missing_percent(a) < 1", "Write 1% or 100%"),
+    ("missing_percent(a) <= 1.0", "Write 1% or 100%"),
+    ("missing_percent(a) between 1 and 100%", "Write 1% or 100%"),
+    ({"assertion": "missing_percent(a)", "fail": "when > 1"}, "Write 1% or 100%"),
+    ({"assertion": "violation_count = 0", "condition": "a <> NULL"}, "IS NOT NULL"),
+    (custom("SELECT COUNT(*) FROM t WHERE a = NULL"), "IS NOT NULL"),
     ("missing_count(a) < 5%", "*_percent"),
     ("row_count < 2h", "gives a count"),
     ("invalid_count(a) = 0", "needs the key `valid`"),
@@ -141,6 +148,8 @@ FILTERS = {
     "query: a = 1, b = 2": "one condition",
     "query: a = '\\${v}'": "backslash",
     "query:": "blank",
+    **dict.fromkeys(["a = NULL", "NULL < a", "a NOT IN (1, NULL)", "a IN (NULL)", "a LIKE NULL"], "IS NOT NULL"),
+    **dict.fromkeys(["query: a != /* x */ null", "CASE a WHEN NULL THEN 1 END = 1"], "IS NOT NULL"),
 }
 
 
@@ -169,8 +178,7 @@ def test_the_midnight_edge_is_seen_across_both_levels():
     ("rule", "warning"),
     [
         ({"assertion": "row_count > 0", "filter": "day = CURRENT_DATE"}, "does not follow the base time"),
-        ({"assertion": "row_count = 0", "filter": "a <> NULL"}, "never true"),
-        ("missing_percent(a) < 1", "100%"),
+        ("change 1 day ago percent for row_count > -1", "100%"),
         ({"assertion": "row_count > 0", "filter": "dt >= $[yyyymmdd-1]"}, "no upper bound"),
         ({"assertion": "row_count > 0", "filter": "dt = $[yyyymmdd] AND a = 1 OR a = 2"}, "add brackets"),
         ("change 7 days ago percent for row_count < 50%", "lets any shortfall through"),
@@ -210,13 +218,63 @@ def test_a_wrong_dataset(datasets, cause):
 
 
 def test_checks_follow_the_specs_order_and_only_a_primary_dataset_gets_any():
-    def order(**first):
-        datasets = [{"tables": ["a", "b"], **first}, {"indices": "c"}]
-        checks = load_spec({"datasets": datasets, "rules": ["row_count > 0", "max(x) > 0"]}).checks
+    def order(second="max(x) > 0", **first):
+        datasets = [{"tables": ["a", "b"], **first}, {"indices": "c", "name": "other"}]
+        checks = load_spec({"datasets": datasets, "rules": ["row_count > 0", second]}).checks
         return " ".join(f"{check.table}.{check.rule.terms[0].metric}" for check in checks)
 
     assert order() == "a.row_count a.max b.row_count b.max c.row_count c.max"
-    assert order(primary=True) == "a.row_count a.max b.row_count b.max"
+    compared = "diff(max(x), other.max(x)) = 0"
+    assert order(compared, primary=True) == "a.row_count a.max b.row_count b.max"
+    assert order({"assertion": compared, "enabled": False}, primary=True) == "a.row_count b.row_count"
+    with pytest.raises(SpecError, match=r'datasets\[1\]: no rule reads the dataset "other"'):
+        order(primary=True)
+
+
+@pytest.mark.parametrize("threshold", ["= 1", ">= 1", "between 0.9 and 1", "< 1%", "<= 100%"])
+def test_a_bare_one_may_stand_for_all_rows(threshold):
+    assert warnings_of(spec_of([f"distinct_percent(a) {threshold}"])) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a IS NOT NULL", "query: a <=> NULL", "COALESCE(a, NULL) = 1", "a IN (1, IFNULL(b, NULL))", "a = 'NULL'"],
+)
+def test_other_uses_of_null_are_left_alone(text):
+    assert warnings_of(spec_of(["row_count > 0"], filter=text)) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "d < CURDATE()", "d = CURRENT_DATE", "query: ts > now() - INTERVAL 1 DAY", "dt = MAX_PT('t')",
+        "s > UNIX_TIMESTAMP() - 60", "dt = '$[yyyymmdd]' AND ts < NOW()", "dt = (SELECT MAX(dt) FROM t)",
+    ],
+)  # fmt: skip
+def test_a_slice_by_the_clock_is_refused_unless_the_dataset_means_it(text):
+    assert "Use a time variable such as $[" in refusal(spec_of(["row_count > 0"], filter=text))
+    assert warnings_of(spec_of(["row_count > 0"], filter=text, allowWallClock=True)) == []
+
+
+@pytest.mark.parametrize("text", ["now = 1", "today = 'NOW()'", "s = UNIX_TIMESTAMP(a)", "a = (SELECT MAX(a) FROM t)"])
+def test_what_only_looks_like_the_clock_is_left_alone(text):
+    assert warnings_of(spec_of(["row_count > 0"], filter=text)) == []
+
+
+def test_a_format_template_with_no_threshold_allows_no_invalid_value():
+    rule = {"templateId": "SYSTEM:field:pattern_match_email:fixed", "fields": "a"}
+    plain, own = load_spec(spec_of([rule, rule | {"fail": "when > 5"}])).checks
+    assert [plain.rule.thresholds.status(1), own.rule.thresholds.status(1)] == ["fail", "pass"]
+
+
+@pytest.mark.parametrize("style", [None, "'", '"', ">", "|"])
+@pytest.mark.parametrize(
+    "query", ["-- every row\nSELECT 1", "SELECT 1 -- it's é\n  + 2 # two\nFROM t", f"SELECT {'1 + ' * 40}1 --x"]
+)
+def test_sql_with_comments_that_a_yaml_library_saved_is_read_as_it_was(tmp_path, query, style):
+    path = tmp_path / "s.yaml"
+    path.write_text(yaml.safe_dump(spec_of([custom(query)]), default_style=style))
+    assert load_spec(path).checks[0].rule.terms[0].query == query
 
 
 @pytest.mark.parametrize("template", SYSTEM_TEMPLATES)

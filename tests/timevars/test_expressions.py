@@ -1,4 +1,4 @@
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pendulum
@@ -192,6 +192,31 @@ def test_spellings_of_a_base_time(given_time):
 def test_unclear_base_times_are_refused(text):
     with pytest.raises(UsageError, match="cannot read the time"):
         parse_base_time(text, SHANGHAI)
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [
+        *((text, "looks like a date") for text in ("202612141", 202612141, "2026121499", "2026121410300")),
+        *((text, "digits") for text in ("177264720", "177264720000", "2026121", "202613141")),
+        ("2926-03-05", "the year 2926"),
+        ("9772647200", "the year 2279"),
+        ("2026-03-05+08:00", "Give ISO 8601"),
+        ("2026-03-05102", "Give ISO 8601"),
+    ],
+)
+def test_a_base_time_that_is_surely_a_slip_is_refused_in_words(slip, cause):
+    with pytest.raises(UsageError, match=cause):
+        parse_base_time(slip, SHANGHAI)
+
+
+@given(st.dates(date(2000, 1, 1), date(2099, 12, 31)), st.text("0123456789", min_size=1, max_size=7))
+def test_a_day_with_digits_after_it_is_that_day_or_is_refused(day, extra):
+    try:
+        base = parse_base_time(f"{day:%Y%m%d}{extra}", SHANGHAI)
+    except UsageError:
+        return
+    assert base.date() == day
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,17 @@ _MOST_PARTITIONS = 60_000
 
 
 def read_facts(client: Any, name: TableName) -> TableFacts:
-    schema = client.get_table(str(name)).table_schema
-    types = {column.name: column.type.name.lower() for column in schema.columns}
-    columns = tuple(ColumnFacts(column, type_, kind_by_pattern(type_, _KINDS)) for column, type_ in types.items())
-    return TableFacts(name, columns, tuple(key.name for key in schema.partitions or ()))
+    table = client.get_table(str(name))
+    schema = table.table_schema
+    keys = tuple(key.name for key in schema.partitions or ())
+    return TableFacts(name, tuple(map(_column, schema.columns)), keys, is_view=bool(table.is_virtual_view))
+
+
+def _column(column: Any) -> ColumnFacts:
+    type_name = column.type.name.lower()
+    return ColumnFacts(
+        column.name, type_name, kind_by_pattern(type_name, _KINDS), declared_not_null=not column.nullable
+    )
 
 
 def size(client: Any, name: TableName, wanted: Partition) -> int | None:

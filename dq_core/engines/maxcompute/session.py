@@ -6,12 +6,12 @@ import logging
 import re
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from dq_core.engines.base import Rows, Session, Settings, Statement, named_zone, without_row_values
+from dq_core.engines.base import Rows, Session, Settings, Statement, named_zone, no_size, without_row_values
 from dq_core.engines.jobs import Job
 from dq_core.engines.maxcompute import estimates, metadata
 from dq_core.engines.maxcompute.results import read_rows, result_text
@@ -55,7 +55,14 @@ class MaxComputeSession(Session):
         return facts
 
     def size(self, table: TableName, partition: Partition) -> int | None:
+        if self.describe(table).is_view:
+            raise no_size(table)
         return self._call(lambda client: metadata.size(client, table, partition))
+
+    def locate(self, table: TableName) -> Hashable:
+        defaults = {self._source.project.lower(), (self._source.schema or "default").lower()}
+        qualifiers = (part.lower() for part in table.parts[:-1] if part.lower() not in defaults)
+        return self.identity, *qualifiers, table.short.lower()
 
     def explain_empty(self, table: TableName, partition: Partition) -> str | None:
         with suppress(RuleError):

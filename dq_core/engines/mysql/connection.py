@@ -69,6 +69,10 @@ class Connection:
         yield f"lock_wait_timeout = {max(1, min(_LONGEST_LOCK_WAIT, int(settings.query_timeout / 2)))}"
         if self.is_mariadb:
             yield f"max_statement_time = {settings.query_timeout:.3f}, default_regex_flags = ''"
+            # So that warnings can be read. MySQL lets only an administrator set this.
+            yield "max_error_count = 1024"
+            # The cache answers for 'AB' what it found for 'ab', even where the subquery tells them apart.
+            yield "optimizer_switch = 'subquery_cache=off'"
         else:
             # Or a table's size and row estimate may be a day old.
             fresh = "/*!80003 , information_schema_stats_expiry = 0 */"
@@ -99,7 +103,8 @@ class Connection:
             yield from islice(rows, statement.most_rows)
             for _ in rows:
                 self._session.check_cancelled()
-            warnings = self._driver.show_warnings() if cursor.warning_count else ()
+            warning_count = cursor.warning_count
+            warnings = self._driver.show_warnings() if warning_count else ()
         self._running = None
         # An interrupted SLEEP or BENCHMARK gives a value instead of an error.
         self._session.check_cancelled()
@@ -110,6 +115,12 @@ class Connection:
                 # MariaDB only warns about a bad date, then matches every row.
                 told = without_row_values(message, statement.sql)
                 raise self._session.error(f"the server had to guess at a value ({code}: {told}).", "bad_sql")
+        if len(warnings) < warning_count:
+            raise self._session.error(
+                "the server gave warnings that it does not keep, so it may have had to guess at a value. "
+                "Raise its max_error_count to see them.",
+                "bad_sql",
+            )
 
     def explain(self, sql: str) -> list[dict[str, Any]]:
         self.open()
@@ -121,8 +132,10 @@ class Connection:
     def expected_rows(self, sql: str) -> float:
         return float(self.explain(sql)[0]["rows"] or 0)
 
-    def begin_snapshot(self) -> dict[object, Any]:
+    def begin_snapshot(self, *, anew: bool = False) -> dict[object, Any]:
         """Gives a place for what is learnt in this snapshot, and true only in it."""
+        if anew:
+            self._snapshot = None
         if self._snapshot is None and self._driver:
             try:
                 self._driver.query(_BEGIN)

@@ -1,13 +1,15 @@
 """MySQL's and MariaDB's SQL. One text serves both."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from dq_core.engines.mysql.ranges import implied_ranges
+from dq_core.engines.mysql.zero_dates import with_zero_dates
 from dq_core.sql import tree as t
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.node import Node
-from dq_core.sql.scanner import Lexicon
-from dq_core.sql.tables import NUMBERS, TIMES, Kind
+from dq_core.sql.scanner import Lexicon, scan
+from dq_core.sql.tables import NUMBERS, TIMES, Kind, TableFacts, TableName
 
 
 class MySqlDialect(Dialect):
@@ -16,14 +18,52 @@ class MySqlDialect(Dialect):
     size_meaning = "an estimate, from the server's statistics of the whole table's data and indexes"
     sorting_hint = "SQL_BIG_RESULT "
 
+    def __init__(self, tables: Mapping[TableName, TableFacts] | None = None) -> None:
+        """`tables` are those that the session has described."""
+        self.tables = {} if tables is None else tables
+
+    def as_condition(self, condition: t.Native, table: TableFacts, *, negated: bool) -> t.Native:
+        dates = (each for each in table.columns or () if each.kind in (Kind.DATE, Kind.DATETIME))
+        names = {each.name.lower() for each in dates if each.declared_not_null} & condition.words
+        if not names or not condition.words & {"null", "isnull"}:
+            return condition
+        text = with_zero_dates(scan("".join(map(str, condition.parts)), self.lexicon), names, negated=negated)
+        return replace(condition, parts=(text,))
+
     def implied(self, condition: Node) -> Iterable[Node]:
         return implied_ranges(condition)
 
     def source_sql(self, node: t.Source) -> str:
-        if node.index is None:
-            return super().source_sql(node)
-        # Under FORCE INDEX, MySQL 8 does not look into the index, and estimates one row.
-        return f"{super().source_sql(node)} USE INDEX ({node.index and self.quote(node.index)})"
+        sql = super().source_sql(replace(node, on=None))
+        if node.index is not None:
+            # Under FORCE INDEX, MySQL 8 does not look into the index, and estimates one row.
+            sql += f" USE INDEX ({node.index and self.quote(node.index)})"
+        elif node.ignored:
+            sql += f" IGNORE INDEX ({', '.join(map(self.quote, node.ignored))})"
+        return f"{sql} ON {self.write(node.on)}" if node.on else sql
+
+    def select_sql(self, node: t.Select) -> str:
+        if not any(table.zoned_indexes for table in self.tables.values()):
+            return super().select_sql(node)
+        named = {column.name.lower() for column in t.columns_in(node)} | t.native_words(node)
+        sources = tuple(replace(source, ignored=self._misleading_indexes(source, named)) for source in node.sources)
+        return super().select_sql(replace(node, sources=sources))
+
+    def _misleading_indexes(self, source: t.Source, named: set[str]) -> tuple[str, ...]:
+        """MySQL 8 would search these for DATE(ts), and both servers for a virtual column that holds it."""
+        table = self.tables.get(source.table) if isinstance(source.table, TableName) else None
+        zoned = table.zoned_indexes.items() if table and source.index is None else ()
+        return tuple(name for name, column in zoned if not (column and column.lower() in named))
+
+    def countdistinct_sql(self, node: t.CountDistinct) -> str:
+        # Given the bare column of a unique index, MariaDB counts the rows and never looks for duplicates.
+        unique = (index for table in self.tables.values() for index in table.indexes or () if index.unique)
+        if len(node.columns) == 1 and not node.when and any(each.columns == (node.columns[0].name,) for each in unique):
+            return f"COUNT(DISTINCT COALESCE({self.write(node.columns[0])}))"
+        return super().countdistinct_sql(node)
+
+    def instant_sql(self, node: t.Instant) -> str:
+        return self.write(t.Epoch(node.value))
 
     def moment_sql(self, node: t.Moment) -> str:
         return f"'{node.value.date() if node.kind == Kind.DATE else node.value}'"

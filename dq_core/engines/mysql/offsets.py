@@ -4,16 +4,17 @@ Where the business zone has daylight saving, that offset is wrong for part of th
 be read an hour off. This dialect makes up the difference.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from datetime import MAXYEAR, MINYEAR, datetime, timedelta
 from itertools import pairwise
 
 from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.errors import RuleError
+from dq_core.filters.traps import DAY_NAME
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
-from dq_core.sql.tables import Kind
+from dq_core.sql.tables import ColumnFacts, Kind, TableFacts, TableName
 from dq_core.timevars.base import zone_name
 
 _WEEK = 7 * 86_400
@@ -38,8 +39,9 @@ def offset_changes(base: datetime) -> list[datetime]:
 
 
 class FixedOffsetDialect(MySqlDialect):
-    def __init__(self, base: datetime, changes: list[datetime], timestamp_columns: set[str]) -> None:
-        self._base, self._changes, self._timestamp_columns = base, changes, timestamp_columns
+    def __init__(self, base: datetime, changes: list[datetime], tables: Mapping[TableName, TableFacts]) -> None:
+        super().__init__(tables)
+        self._base, self._changes = base, changes
         self._offset = base.utcoffset() or timedelta()
 
     def column_sql(self, node: t.Column) -> str:
@@ -86,17 +88,49 @@ class FixedOffsetDialect(MySqlDialect):
 
     def native_text(self, node: t.Native) -> str:
         near = [moment + timedelta(days=days) for moment in node.moments for days in (-1, 0, 1)]
-        names = node.words & {*self._timestamp_columns, "from_unixtime", "unix_timestamp"}
+        columns = (column for table in self.tables.values() for column in table.columns or ())
+        instants = {column.name.lower() for column in columns if column.kind == Kind.TIMESTAMP}
+        names = node.words & {*instants, "from_unixtime", "unix_timestamp"}
         if names and any(map(self._error_seconds, near)):
-            raise RuleError(
-                f"the server has no time-zone tables, so across daylight saving in {zone_name(self._base)} this SQL "
-                f"would read {min(names)} an hour off. Load them with mysql_tzinfo_to_sql, or use a SQL-92 filter.",
-                "unsupported",
-            )
+            raise self._inexact(f"this SQL would read {min(names)}", ", or use a SQL-92 filter")
         return super().native_text(node)
+
+    def refuse_inexact(self, measured: Node, period: tuple[datetime, datetime] | None) -> None:
+        """What a view or a virtual column computes happens out of our reach, so it cannot be made up for."""
+        suspects = [table for table in self.tables.values() if _has_computed_times(table)]
+        if not suspects or (period and not self._is_off_within(*period)):
+            return
+        nodes = list(measured.walk())
+        words = t.native_words(measured)
+        used = {node.name.lower() for node in nodes if isinstance(node, t.Column)} | words
+        for table in suspects:
+            if table.name not in nodes and table.name.short.lower() not in words:
+                continue
+            columns = [column for column in table.columns or () if column.name.lower() in used]
+            if table.follows_zone:
+                raise self._inexact(f"the view {table.name} would compute its times")
+            if virtual := next((column for column in columns if column.follows_zone), None):
+                raise self._inexact(f"the virtual column {virtual.name} would be")
+            if table.follows_zone is None and any(_may_be_computed(column, dated=bool(period)) for column in columns):
+                mend = ", or grant SHOW VIEW and SELECT on its tables, so that it can be seen not to"
+                raise self._inexact(f"the view {table.name} may compute its times", mend)
+
+    def _is_off_within(self, start: datetime, end: datetime) -> bool:
+        inside = (change for change in self._changes if start.timestamp() <= change.timestamp() <= end.timestamp())
+        return any(map(self._error_seconds, [start, *inside]))
+
+    def _inexact(self, what: str, other_mend: str = "") -> RuleError:
+        return RuleError(
+            f"the server has no time-zone tables, so across daylight saving in {zone_name(self._base)} {what} an hour "
+            f"off. Load them with mysql_tzinfo_to_sql{other_mend}.",
+            "unsupported",
+        )
 
     def _shifted(self, value: Node, *bounds: Node) -> tuple[Node, ...]:
         """Shifts the constants rather than the column, so that its index still serves."""
+        if all(isinstance(each, t.Column) and each.kind == Kind.TIMESTAMP for each in (value, *bounds)):
+            # Two instants compare rightly as they are, also in the repeated hour.
+            return tuple(replace(each, kind=Kind.DATETIME) for each in (value, *bounds) if isinstance(each, t.Column))
         moments = [bound for bound in bounds if isinstance(bound, t.Moment)]
         if not (isinstance(value, t.Column) and value.kind == Kind.TIMESTAMP and len(moments) == len(bounds)):
             return (value, *bounds)
@@ -104,7 +138,20 @@ class FixedOffsetDialect(MySqlDialect):
         return (replace(value, kind=Kind.DATETIME), *(t.Moment(self._in_session(i), Kind.DATETIME) for i in instants))
 
     def _in_session(self, instant: datetime) -> datetime:
-        return instant.astimezone(timezone(self._offset)).replace(tzinfo=None)
+        wall_clock = instant.replace(tzinfo=None)
+        # No TIMESTAMP is near the year 1 or 9999, where the arithmetic would overflow.
+        if not MINYEAR < wall_clock.year < MAXYEAR:
+            return wall_clock
+        return wall_clock - timedelta(seconds=self._error_seconds(instant))
 
     def _error_seconds(self, instant: datetime) -> int:
         return int(((instant.utcoffset() or timedelta()) - self._offset).total_seconds())
+
+
+def _has_computed_times(table: TableFacts) -> bool:
+    return table.follows_zone is not False or any(column.follows_zone for column in table.columns or ())
+
+
+def _may_be_computed(column: ColumnFacts, *, dated: bool) -> bool:
+    """Whether a view's column looks like a day or a time that was worked out from an instant."""
+    return column.kind in (Kind.DATE, Kind.DATETIME) or (dated and bool(DAY_NAME.search(column.name)))

@@ -137,6 +137,12 @@ class MySqlSource(Source):
         return f"mysql://{self.socket or f'{self.host}:{self.port}'}/{self.database or ''}"
 
     @property
+    def server(self) -> str:
+        """The same for every account, database and option."""
+        host = "localhost" if self.host in ("127.0.0.1", "::1") else self.host
+        return self.socket or f"{host}:{self.port}"
+
+    @property
     def secrets(self) -> tuple[str, ...]:
         return (self.password, self.tls.key_password or "")
 

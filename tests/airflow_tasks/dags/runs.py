@@ -58,6 +58,10 @@ with DAG("outputs", start_date=START, default_args={"on_failure_callback": FileN
         variables=[{"day": "20260304"}, {"day": "20260310"}]
     )
 
+for ending in ("repaired", "accepted"):
+    with DAG(ending, start_date=START, max_active_runs=1):
+        check(spec="specs/volume.yaml", variables={"shop": ending}) >> EmptyOperator(task_id="publish")
+
 with DAG("many", start_date=START, max_active_tasks=50):
     DataQualityOperator.partial(task_id="check", spec="specs/day.yaml").expand(
         trigger_time=[str(START.add(months=2, days=days).date()) for days in range(50)]

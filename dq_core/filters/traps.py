@@ -1,0 +1,68 @@
+"""Finds SQL that runs without an error and yet checks other rows than its author meant."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from dq_core.errors import Mistake
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.scanner import Token, code
+from dq_core.sql.tables import TIMES, TableFacts
+
+_COMPARISONS = frozenset({"=", "==", "<>", "!=", "<", "<=", ">", ">="})
+_CLOCK_FUNCTIONS = frozenset(
+    "now curdate curtime sysdate getdate today get_current_timestamp transaction_timestamp max_pt".split()
+)
+_CLOCK_WORDS = frozenset(
+    "current_date current_time current_timestamp localtime localtimestamp utc_date utc_time utc_timestamp".split()
+)
+DAY_NAME = re.compile(r"(^|_)(dt|ds|pt|day|date|bizdate|ymd)(_|$)|日期", re.IGNORECASE)
+
+
+def refuse_null_comparisons(tokens: list[Token]) -> None:
+    """`x <> NULL` is neither true nor false, so a filter with it selects nothing and a condition cannot fail."""
+    keys = ["", "", *(token.key for token in code(tokens)), "", ""]
+    # For each open bracket, the word before it.
+    brackets: list[str] = []
+    for position, key in enumerate(keys):
+        if key == "(":
+            brackets.append("select" if keys[position + 1] == "select" else keys[position - 1])
+        elif key == ")" and brackets:
+            brackets.pop()
+        elif key == "null" and _is_compared(keys[position - 2 : position + 2], brackets[-1:] == ["in"]):
+            raise Mistake("a comparison with NULL is never true, nor false. Write IS NULL or IS NOT NULL.")
+
+
+def _is_compared(around: list[str], in_a_list: bool) -> bool:
+    two_before, before, _, after = around
+    if before in ("is", "not"):
+        return False
+    is_assignment = (two_before, before) == (":", "=")
+    if before in (*_COMPARISONS, "between", "like", "when") and not is_assignment:
+        return True
+    return after in _COMPARISONS or (in_a_list and before in ("(", ",") and after in (")", ","))
+
+
+def clock_readings(tokens: list[Token]) -> tuple[str, ...]:
+    """The functions that read the clock or the newest partition, as they are to be named in a message."""
+    keys = ["", *(token.key for token in code(tokens)), "", ""]
+    found = []
+    for before, key, after, two_after in zip(keys, keys[1:], keys[2:], keys[3:], strict=False):
+        is_call = key in _CLOCK_FUNCTIONS and after == "("
+        is_unix_now = (key, after, two_after) == ("unix_timestamp", "(", ")")
+        if is_call or is_unix_now:
+            found.append(f"{key.upper()}()")
+        elif key in _CLOCK_WORDS and before != ".":
+            found.append(key.upper())
+    return tuple(dict.fromkeys(found))
+
+
+def newest_day_readings(parts: Sequence[Node], table: TableFacts) -> Iterator[str]:
+    """Like `dt = (SELECT MAX(dt) FROM orders)`, which finds an older day when the run's own is missing."""
+    for part in parts:
+        for node in part.walk():
+            match node:
+                case t.Scalar(t.Select((t.Item(t.Call(name, (t.Column() as column,))),), (source,), ())):
+                    is_day = column.kind in TIMES or column.name in table.partition_keys or DAY_NAME.search(column.name)
+                    if name.lower() == "max" and source.table == table.name and is_day:
+                        yield f"the newest {column.name}"

@@ -1,0 +1,25 @@
+"""What a rule over time makes of one value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from dq_core.judging.points import Acceptance, Expected
+from dq_core.judging.readings import GroupKey, Verdict
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    has_baseline: bool = True
+    # As on a Point.
+    breaches: Mapping[GroupKey, Expected] = field(default_factory=dict)
+    excused: frozenset[GroupKey] = frozenset()
+
+
+def day_text(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M}"
+
+
+def accepted_text(at: datetime, acceptance: Acceptance) -> str:
+    return f"{acceptance.by} accepted {day_text(at)} as normal"

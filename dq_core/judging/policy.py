@@ -1,0 +1,157 @@
+"""Decides the status of a check that has no data, or no baseline. Nothing else decides either."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from dq_core.judging.readings import Reading, Verdict
+from dq_core.metrics.measures import Aggregate, Cells
+from dq_core.planning.gauges import ComparedSide, Gauge
+from dq_core.result import Status, worst
+
+
+def no_data(gauge: Gauge, reading: Reading) -> Verdict | None:
+    """The verdict on a reading with nothing to judge, or None when the rule's thresholds decide."""
+    if gauge.sides:
+        return _no_data_to_compare(gauge, reading)
+    if reading.empty:
+        judged_as_zero = gauge.zero_when_empty and not gauge.groups and not gauge.check.rule.over_time
+        return None if judged_as_zero else Verdict(on_empty(gauge), None, _no_rows(reading.empty), "no_data")
+    if reading.value is None and reading.groups is None:
+        return no_value(gauge)
+    return None
+
+
+def no_value(gauge: Gauge) -> Verdict:
+    """The verdict on a slice that has rows but no value, such as the maximum of only NULLs."""
+    return Verdict(on_empty(gauge), None, _why_no_value(gauge), "no_data")
+
+
+def on_empty(gauge: Gauge) -> Status:
+    """The status that the spec asks for when the checked dataset has no data."""
+    return gauge.check.rule.on_empty or gauge.check.dataset.on_empty
+
+
+def with_empty_side(verdict: Verdict, gauge: Gauge, reading: Reading) -> Verdict:
+    """Names the empty side of a comparison that was judged all the same, and applies `onEmpty: warn`."""
+    for side in gauge.sides:
+        if side.presence and _is_empty(side, reading.cells):
+            status = worst([verdict.status, side.on_empty])
+            return replace(verdict, status=status, message=f"{verdict.message}; {_no_rows(side.presence)}")
+    return verdict
+
+
+def _no_data_to_compare(gauge: Gauge, reading: Reading) -> Verdict | None:
+    cells = reading.cells
+    lacking = [side for side in gauge.sides if _is_empty(side, cells) or _has_no_value(side, cells)]
+    if not lacking:
+        return None
+    message = _no_rows(reading.empty) if reading.empty else _why_no_value(gauge)
+    emptiness = {_is_empty(side, cells) for side in gauge.sides if side.presence}
+    both_sides_lack = len(lacking) == len(gauge.sides) and len(emptiness) <= 1
+    if both_sides_lack:
+        return Verdict(on_empty(gauge), None, message, "no_data")
+    # One side has data that the other lacks. `onEmpty` cannot excuse that: it only lets the sides be compared.
+    if reading.value is None or lacking[0].on_empty == "fail":
+        return Verdict("fail", None, f"{message} (one side of the comparison)", "no_data")
+    return None
+
+
+def _is_empty(side: ComparedSide, cells: Cells) -> bool:
+    return side.presence is not None and not side.presence.evaluate(cells)
+
+
+def _has_no_value(side: ComparedSide, cells: Cells) -> bool:
+    return side.value is not None and side.value.evaluate(cells) is None
+
+
+def _no_rows(count: Aggregate) -> str:
+    table = count.rows.table
+    if count.when:
+        return f"no data: {table} has no rows for this base time (rows of other days do not count)"
+    return f"no data: the filter selects no rows of {table}" if count.rows.where else f"{table} is empty"
+
+
+def _why_no_value(gauge: Gauge) -> str:
+    term = gauge.check.rule.terms[0]
+    if term.query:
+        return "no data: the query gave NULL or no row"
+    if term.metric == "freshness":
+        return "no data: no selected row has a value at or before the base time"
+    return "no data: no selected row has a value"
+
+
+@dataclass(frozen=True)
+class Usage:
+    """When a rule has run on one source, with one set of variables. Times are base times, in Unix seconds."""
+
+    source: str
+    timezone: str
+    # Digests of the variables' values, and of the task that ran it last.
+    variables: str
+    task: str
+    first_run: int
+    last_run: int
+    last_with_baseline: int | None = None
+    last_accepted: int | None = None
+
+    def joined(self, later: "Usage") -> "Usage":
+        """Both records of one rule's runs as one."""
+        return replace(
+            later,
+            first_run=min(self.first_run, later.first_run),
+            last_run=max(self.last_run, later.last_run),
+            last_with_baseline=max(filter(None, [self.last_with_baseline, later.last_with_baseline]), default=None),
+            last_accepted=max(filter(None, [self.last_accepted, later.last_accepted]), default=None),
+        )
+
+
+@dataclass(frozen=True)
+class NoBaseline:
+    status: Status
+    cause: str
+    # Whether this run's point must wait for a person to accept it before it is a baseline.
+    held_back: bool = False
+
+
+def no_baseline(own: Usage, others: Sequence[Usage], needed_since: int, *, was_failing: bool) -> NoBaseline:
+    """A rule without a baseline warns while it is new, and is an error after that.
+
+    `others` are the same rule's runs on other sources, or with other variables. A rule that first ran before
+    `needed_since` should have a baseline by now.
+    """
+    if was_failing:
+        return NoBaseline("error", "the rule's last run did not pass, and nothing shows a repair", held_back=True)
+    if before := _usage_before_a_move(own, others):
+        moved = f"on {before.source}" if before.source != own.source else f"in the zone {before.timezone}"
+        return NoBaseline("error", f"the rule had a baseline {moved}, and has lost it", held_back=True)
+    if (own.last_accepted or own.first_run) < needed_since:
+        cause = "the rule has run for long enough to have one, but its runs do not fall on the days that it needs"
+        return NoBaseline("error", cause)
+    if not own.last_accepted and _waiting_since(own, others) < needed_since:
+        cause = (
+            "each value of a variable has a history of its own, and this rule's values keep changing. "
+            "If one is the day, write a time variable such as $[yyyymmdd-1] instead"
+        )
+        return NoBaseline("error", cause)
+    return NoBaseline("warn", "the rule is new")
+
+
+def _usage_before_a_move(own: Usage, others: Sequence[Usage]) -> Usage | None:
+    """Where the same task ran this rule until it began here, as when a host is renamed."""
+    if own.last_with_baseline or own.last_accepted:
+        return None
+    for other in others:
+        same_call = (other.task, other.variables) == (own.task, own.variables)
+        if same_call and other.last_with_baseline and other.last_run < own.first_run:
+            return other
+    return None
+
+
+def _waiting_since(own: Usage, others: Sequence[Usage]) -> int:
+    """The first run on this source since the rule last had a baseline with any variables, or was accepted.
+
+    So one new region beside regions that have baselines is new, but a new day on every run is not.
+    """
+    here = [own, *(other for other in others if other.source == own.source)]
+    fresh_start = max(max(each.last_with_baseline or 0, each.last_accepted or 0) for each in here)
+    return min((each.first_run for each in here if each.first_run > fresh_start), default=own.last_run)

@@ -1,0 +1,22 @@
+"""The `dq accept` command that a failed rule over time prints."""
+
+import shlex
+from datetime import datetime
+from pathlib import Path
+
+from dq_core.engines.sources import Address
+from dq_core.history.accepting import SHORT_ID
+
+
+def accept_command(rule_id: str, base: datetime, store: Address) -> str:
+    """It names the rule by its id, so it needs neither the spec's file nor the source's password."""
+    return shlex.join(
+        ["dq", "accept", "--rule", rule_id[:SHORT_ID], "--at", base.isoformat(), "--history", _url(store)]
+    )
+
+
+def _url(store: Address) -> str:
+    if store.engine == "sqlite":
+        return str(Path(store.path or store.host or "").expanduser().absolute())
+    port = f":{store.port}" if store.port else ""
+    return f"{store.engine}://USER:PASSWORD@{store.host or 'localhost'}{port}/{store.path or ''}"

@@ -1,0 +1,200 @@
+"""Which point a rule takes as its baseline, and what it says when it has none."""
+
+import pytest
+
+from tests.history.shop import WHOLE, Shop, dt
+
+DAILY = "change 1 day ago percent for sum(n) between -30% and 30%"
+WEEKLY = "change 7 days ago percent for sum(n) between -30% and 30%"
+GROUPED = "change 1 day ago percent for sum(n, group_by=g) between -30% and 30%"
+
+
+@pytest.fixture
+def shop(mariadb, tmp_path):
+    return Shop(mariadb, tmp_path)
+
+
+@pytest.fixture
+def whole(mariadb, tmp_path):
+    return Shop(mariadb, tmp_path, WHOLE)
+
+
+def lose(shop, days):
+    for day in days:
+        shop.load(day, 0.1)
+
+
+def test_a_rule_steps_back_by_its_own_distance_and_names_the_day(shop):
+    lose(shop, [0])
+    assert shop.run(WEEKLY, 0).status == "fail"
+    check = shop.run(WEEKLY, 7)
+    assert check.message == "found 2,020: -0.9804% against 2,040 (7 days ago, stepped back to 2026-02-22 02:00)"
+
+
+def test_a_window_leaves_the_point_out(shop):
+    rule = "change avg last 3 days percent for sum(n) between -30% and 30%"
+    lose(shop, [0])
+    shop.run(rule, 0)
+    assert shop.run(rule, 1).details["baselines"][0]["base_times"] == [
+        "2026-02-28T02:00:00+08:00",
+        "2026-02-27T02:00:00+08:00",
+    ]
+
+
+@pytest.mark.parametrize(
+    "rule", [DAILY, WEEKLY, GROUPED, "change avg last 7 days for sum(n) > -500", "anomaly detection for sum(n)"]
+)
+def test_an_outage_of_four_months_stays_red_and_its_repair_is_green(mariadb, tmp_path, rule):
+    shop = Shop(mariadb, tmp_path, days=range(-30, 130))
+    shop.db.execute(f"UPDATE t SET n = 100 WHERE dt BETWEEN '{dt(1)}' AND '{dt(120)}'")
+    shop.backfill(rule, -20, 118)
+    assert shop.statuses(rule, range(119, 123)) == ["fail", "fail", "pass", "pass"]
+
+
+@pytest.mark.parametrize("rule", [WEEKLY, "change avg last 7 days percent for sum(n) > -30%"])
+def test_an_outage_that_began_before_the_rule_does_not_become_its_baseline(shop, rule):
+    lose(shop, range(-3, 12))
+    assert shop.statuses(rule, range(14)) == ["fail"] * 12 + ["pass"] * 2
+
+
+def test_an_outage_that_began_on_a_skipped_day_is_seen(shop):
+    shop.run(DAILY, 0)
+    lose(shop, range(1, 4))
+    assert shop.statuses(DAILY, [3, 1, 2, 4]) == ["fail", "fail", "fail", "pass"]
+
+
+def test_a_backfill_that_runs_backwards_finds_the_outage_that_later_days_trusted(shop):
+    lose(shop, range(1, 5))
+    assert shop.statuses(DAILY, [3, 2, 1, 4, 5]) == ["pass", "pass", "fail", "fail", "pass"]
+
+
+@pytest.mark.parametrize("filter", [WHOLE, "dt = '$[yyyymmdd]'"])
+def test_editing_the_threshold_or_renaming_the_spec_does_not_end_an_outage(mariadb, tmp_path, filter):
+    shop = Shop(mariadb, tmp_path, filter)
+    lose(shop, range(2, 9))
+    shop.statuses(DAILY, range(5))
+    assert shop.today(DAILY.replace("30", "40"), 5).status == "fail"
+    assert shop.today(DAILY, 6, name="renamed").status == "fail"
+    assert shop.today(DAILY.replace("30", "95"), 7).status == "pass"
+
+
+def test_a_rule_that_demands_growth_is_judged_for_each_step(whole):
+    rule = "change 1 day ago for max(n) between 50 and 150"
+    found = []
+    for day, total in enumerate([1000, 1100, 1130, 1160, 1400, 1500]):
+        whole.db.execute(f"UPDATE t SET n = {total} WHERE dt = '{dt(day)}'")
+        found.append(whole.today(rule, day))
+    assert [check.value for check in found[1:]] == ["100", "30", "30", "100", "100"]
+    assert "100 in each of 3 steps against 1,100" in found[4].message
+
+
+def test_each_group_steps_back_alone(shop):
+    shop.db.execute(f"UPDATE t SET n = IF(g = 'east', 100, 1250) WHERE dt = '{dt(0)}'")
+    shop.db.execute(f"UPDATE t SET n = IF(g = 'east', 100, 1500) WHERE dt = '{dt(1)}'")
+    shop.run(GROUPED, 0)
+    assert shop.run(GROUPED, 1).message == "1 of 2 groups did not pass: g='east' (-90.2% against 2026-02-28 02:00)"
+
+
+@pytest.mark.parametrize(
+    ("collation", "spelling", "same"),
+    [
+        ("utf8mb4_general_ci", "ÉAST ", True),
+        ("utf8mb4_unicode_ci", "Eaßt", False),
+        ("latin1_swedish_ci", "East", True),
+        ("utf8mb4_bin", "east  ", True),
+        ("utf8mb4_bin", "East", False),
+    ],
+)
+def test_a_group_is_the_same_just_where_its_collation_says_so(mysql, tmp_path, collation, spelling, same):
+    shop = Shop(mysql, tmp_path, days=range(-1, 3))
+    mysql.execute(f"ALTER TABLE t MODIFY g VARCHAR(9) COLLATE {collation}")
+    shop.run(GROUPED, 0)
+    shop.load(1, groups=[spelling, "west"])
+    assert shop.statuses(GROUPED, [1, 2]) == (["pass", "pass"] if same else ["fail", "fail"])
+
+
+def test_a_group_keeps_its_past_under_a_duckdb_collation(duck, tmp_path):
+    duck.create(
+        "t", {"dt": "text", "g": "VARCHAR COLLATE NOCASE", "n": "int"}, [("20260305", "a", 1), ("20260306", "A", 1)]
+    )
+    assert duck.check(GROUPED, filter="dt = '$[yyyymmdd]'", history=tmp_path / "h.db").message == "all 1 groups pass"
+
+
+@pytest.mark.parametrize(
+    ("filter", "rule"),
+    [
+        ("dt >= '$[yyyymmdd]'", DAILY),
+        ("n > 0", {"assertion": "change 1 day ago for violation_count = 0", "condition": "dt > '$[yyyymmdd]'"}),
+    ],
+)
+def test_rows_that_cannot_be_told_by_day_are_never_measured_as_a_baseline(mariadb, tmp_path, filter, rule):
+    assert Shop(mariadb, tmp_path, filter).run(rule, 0).reason == "no_baseline"
+
+
+def test_another_rule_cannot_use_up_the_baselines_that_a_run_may_measure(shop):
+    greedy = [f"change {days} days ago for sum(n) > -99" for days in range(1, 10)]
+    result = shop.db.run_spec(shop.spec(greedy), at="2026-03-01T02:00", history=shop.history)
+    assert {check.status for check in result.checks} == {"pass"}
+
+
+def test_a_day_given_as_a_variable_is_an_error_once_the_rule_is_no_longer_new(mariadb, tmp_path):
+    shop = Shop(mariadb, tmp_path, "dt = '${day}'")
+    checks = [shop.run(DAILY, day, variables={"day": dt(day)}) for day in range(4)]
+    assert [check.status for check in checks] == ["warn", "warn", "error", "error"]
+    assert (checks[2].reason, "write a time variable" in checks[2].message) == ("no_baseline", True)
+
+
+def test_a_new_value_of_a_variable_beside_old_ones_is_new(mariadb, tmp_path):
+    shop = Shop(mariadb, tmp_path, f"{WHOLE} AND g = '${{g}}'")
+    for day in range(4):
+        shop.today(DAILY, day, variables={"g": "east"})
+    assert [shop.today(DAILY, day, variables={"g": "west"}).status for day in (4, 5)] == ["warn", "pass"]
+
+
+def test_a_renamed_host_is_an_error_until_it_is_accepted(whole):
+    whole.statuses(DAILY, range(2))
+    whole.db.url = whole.db.url.replace("127.0.0.1", "localhost")
+    checks = [whole.today(DAILY, day) for day in (2, 3)]
+    assert [check.status for check in checks] == ["error", "error"]
+    assert "had a baseline on mysql://127.0.0.1" in checks[1].message
+    assert whole.accept(DAILY, 3) == 0
+    assert whole.statuses(DAILY, [3, 4]) == ["warn", "pass"]
+
+
+def test_runs_that_never_fall_on_the_baselines_day_are_an_error(whole):
+    assert whole.statuses("change 3 days ago for sum(n) > -99", [0, 2, 4]) == ["warn", "warn", "error"]
+
+
+SCHEMA = {"assertion": "change for schema", "warn": "when column add", "fail": "when column type change"}
+
+
+def test_each_spec_is_warned_of_a_new_column_once(whole):
+    for name in ("a", "b"):
+        whole.run(SCHEMA, 0, name=name)
+    whole.db.execute("ALTER TABLE t ADD extra INT")
+    assert [whole.run(SCHEMA, day, name=name).status for day in (1, 2) for name in "ab"] == ["warn"] * 2 + ["pass"] * 2
+
+
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        ("n BIGINT UNSIGNED", "n (bigint to bigint unsigned)"),
+        ("n BIGINT NOT NULL", "n (bigint null to bigint not null)"),
+        ("g VARCHAR(80) CHARSET latin1", "g (varchar(80) character set utf8mb4 to varchar(80) character set latin1)"),
+        ("n BIGINT(7)", None),
+        ("g VARCHAR(80) COLLATE utf8mb4_bin", None),
+    ],
+)
+def test_what_is_part_of_a_type(mysql, tmp_path, change, told):
+    shop = Shop(mysql, tmp_path, days=[0])
+    shop.run(SCHEMA, 0)
+    mysql.execute(f"ALTER TABLE t MODIFY {change}")
+    assert shop.run(SCHEMA, 1).details["changes"] == ({"column type change": [told]} if told else {})
+
+
+def test_a_failed_schema_day_is_green_when_it_is_cleared_after_the_repair(whole):
+    whole.run(SCHEMA, 0)
+    whole.db.execute("ALTER TABLE t MODIFY n INT")
+    assert whole.statuses(SCHEMA, [1, 2]) == ["fail", "fail"]
+    whole.db.execute("ALTER TABLE t MODIFY n BIGINT")
+    assert whole.statuses(SCHEMA, [1, 3]) == ["pass", "pass"]
