@@ -95,7 +95,7 @@ def _accept_all(connection: sa.Connection, rules: Sequence[StoredRule], at: str,
             accepted.append(f"{title}: {acceptance.by} accepted {base_time_text(base)} as normal.")
     if not accepted:
         raise UsageError("\n".join(map(one_line, missed)))
-    return [*map(one_line, accepted + missed), "A task that has failed stays failed until you clear it."]
+    return [*map(one_line, accepted + missed), "Clear that run's task to have it pass. Earlier runs stay as they are."]
 
 
 def _hint(connection: sa.Connection, rule: StoredRule, second: int) -> str:

@@ -11,9 +11,9 @@ from itertools import count, islice, takewhile
 
 from sqlalchemy import Connection
 
-from dq_core import api, limits
+from dq_core import limits
 from dq_core.cli.accept import acceptance_now, rule_ids
-from dq_core.cli.common import exit_status, print_json, print_lines, specs_by_zone
+from dq_core.cli.common import exit_status, prepare, print_json, print_lines, specs_by_zone
 from dq_core.engines.sources import Address
 from dq_core.errors import Mistake, UsageError
 from dq_core.history.accepting import accept, rules_with_ids
@@ -45,23 +45,16 @@ def main(arguments: Namespace) -> int:
 
 def _backfill(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> list[Result]:
     bases = _base_times(arguments, zone)
-    sources, options = api.prepare(
-        spec,
-        dict(arguments.source),
-        dict(arguments.var),
-        arguments.history,
-        arguments.query_timeout,
-        arguments.max_bytes,
-    )
+    sources, options = prepare(spec, arguments)
     options = replace(options, backfill=True, baseline_windows=_BASELINE_WINDOWS)
     if arguments.accept:
         options = replace(options, accept=acceptance_now(arguments.by))
+    if options.accept and options.history:
+        _accept_stored(list(rule_ids(spec, bases[0], arguments).values()), bases, options.history, options.accept)
     size = max(1, min(_BATCH, _BATCH_CHECKS // len(spec.checks)))
     results: list[Result] = []
     for start in _with_progress(range(0, len(bases), size), len(bases)):
         results += Run(spec, bases[start : start + size], sources, options).execute()
-    if options.accept and options.history:
-        _accept_stored(list(rule_ids(spec, bases[0], arguments).values()), bases, options.history, options.accept)
     return results
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime, tzinfo
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from dq_core.engines.base import Settings, Source
 from dq_core.engines.sources import source_class
@@ -19,6 +20,9 @@ from dq_core.spec.loading import load_spec
 from dq_core.spec.model import SourceName, Spec
 from dq_core.sql.catalog import Catalog, NoSchema
 from dq_core.timevars.base import own_zone
+
+if TYPE_CHECKING:
+    from dq_core.runner.options import RunOptions
 
 _COLOURS = {"PASS": "green", "WARN": "yellow", "FAIL": "bold red", "ERROR": "bold magenta"}
 
@@ -54,6 +58,14 @@ def zone_for(arguments: Namespace, time: str | None, spec: Spec | None = None) -
             file=sys.stderr,
         )
     return zone
+
+
+def prepare(spec: Spec, arguments: Namespace) -> tuple[dict[SourceName, Source], "RunOptions"]:
+    # Here, so that the commands that run nothing load no history store.
+    from dq_core import api
+
+    given = (dict(arguments.source), dict(arguments.var), arguments.history)
+    return api.prepare(spec, *given, arguments.query_timeout, arguments.max_bytes)
 
 
 @contextmanager

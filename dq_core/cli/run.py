@@ -4,29 +4,22 @@ import sys
 from argparse import Namespace
 from dataclasses import asdict
 
-from dq_core import api
-from dq_core.cli.common import exit_status, print_json, print_lines, specs_by_zone
+from dq_core.cli.common import exit_status, prepare, print_json, print_lines, specs_by_zone
 from dq_core.errors import RuleError
 from dq_core.history.reading import Viewer, trend
 from dq_core.report.text import base_time_text, table_lines
 from dq_core.result import Origin, Result
-from dq_core.runner.arguments import history_address
+from dq_core.runner.arguments import base_time, history_address
+from dq_core.runner.run import Run
 
 
 def main(arguments: Namespace) -> int:
-    results = [
-        api.run(
-            spec,
-            at=arguments.at,
-            sources=dict(arguments.source),
-            timezone=zone,
-            variables=dict(arguments.var),
-            history=arguments.history,
-            query_timeout=arguments.query_timeout,
-            max_bytes=arguments.max_bytes,
-        )
+    # All are made first, so that a mistake in the last spec is found before the first one runs.
+    runs = [
+        Run(spec, [base_time(arguments.at, zone)], *prepare(spec, arguments))
         for spec, zone in specs_by_zone(arguments, arguments.at)
     ]
+    results = [run.execute()[0] for run in runs]
     result = Result.merged(results)
     if arguments.format == "json":
         printed = result.to_json()

@@ -31,6 +31,7 @@ from dq_core.sql.tables import ColumnFacts, Kind, TableFacts, TableName, kind_by
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+_FLOATS = (Kind.FLOAT, Kind.DOUBLE)
 _KINDS = {
     r"varchar|enum\(.*\)|uuid": Kind.TEXT,
     r"u?(tiny|small|big|huge)int|u?integer": Kind.INTEGER,
@@ -54,16 +55,14 @@ class DuckDbDialect(Dialect):
         # Its CONCAT skips NULLs.
         return "(" + " || ".join(map(self.operand, node.parts)) + ")"
 
-    def compare_sql(self, node: t.Compare) -> str:
-        # DuckDB takes NaN for the greatest number, so it would meet every lower bound.
-        greater = {">": node.left, "<": node.right}.get(node.operator[0]) if node.operator != "<>" else None
-        if greater and _may_be_nan(greater):
-            return f"({super().compare_sql(node)} AND NOT isnan({self.write(greater)}))"
-        return super().compare_sql(node)
+    def is_nan(self, column: t.Column) -> Node | None:
+        return t.Call("isnan", (column,)) if column.kind in _FLOATS else None
 
     def call_sql(self, node: t.Call) -> str:
-        # Likewise MIN would pass over it, where MAX and SUM give NaN.
-        if node.name == "MIN" and any(isinstance(part, t.AsNumber) and _may_be_nan(part.value) for part in node.walk()):
+        # NaN is the greatest number here, so MIN would pass over it, where MAX and SUM give NaN.
+        if node.name == "MIN" and any(
+            isinstance(part, t.AsNumber) and part.value.kind in _FLOATS for part in node.walk()
+        ):
             greatest = self.write(t.Call("MAX", node.arguments))
             return f"CASE WHEN isnan({greatest}) THEN {greatest} ELSE {super().call_sql(node)} END"
         return super().call_sql(node)
@@ -85,17 +84,6 @@ class DuckDbDialect(Dialect):
 
     def key(self, columns: tuple[t.Column, ...]) -> tuple[Node, ...]:
         return (t.Call("row", columns),)
-
-
-def _may_be_nan(value: Node) -> bool:
-    match value:
-        case t.Column(kind=Kind.FLOAT | Kind.DOUBLE):
-            return True
-        case t.Arithmetic() | t.Negative():
-            return any(map(_may_be_nan, value.children()))
-        case t.Call(name, arguments) if name.lower() in ("abs", "round", "floor", "ceil", "coalesce", "ifnull"):
-            return any(map(_may_be_nan, arguments))
-    return False
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def column_of(table: TableFacts, name: str, qualifier: str | None = None) -> t.C
 
 def as_text(node: Node) -> Node:
     if isinstance(node, t.Number):
-        return t.Text(node.spelling)
+        return t.Text(node.spelling, moves=node.moves)
     return node if kind_of(node) in (Kind.TEXT, Kind.UNKNOWN) else t.AsText(node)
 
 
@@ -59,7 +59,7 @@ class _Binder:
                 tables = [self.table, *(visible.facts for scope in scopes for visible in scope)]
                 if any(table.has(value) for table in tables):
                     raise RuleError(f"\"{value}\" is ambiguous. Write `{value}` for the column, or '{value}' for text.")
-                return t.Text(value)
+                return replace(node, double_quoted=False)
             case t.Select():
                 return self._select(node, scopes)
         return _settle(node.map(partial(self.bind, scopes=scopes, outputs=outputs)))
@@ -155,8 +155,8 @@ def _settle(node: Node) -> Node:
             return t.InList(fit(value, options[0]), tuple(fit(option, value) for option in options))
         case t.InQuery(value, query):
             return t.InQuery(fit(value, t.Scalar(query)), query)
-        case t.Like(value, t.Text(pattern), escape):
-            return t.Like(as_text(value), t.Text(backslash_pattern(pattern, escape or "\\")))
+        case t.Like(value, t.Text(pattern) as text, escape):
+            return t.Like(as_text(value), replace(text, value=backslash_pattern(pattern, escape or "\\")))
         case t.Like(value, pattern, escape):
             return t.Like(as_text(value), as_text(pattern), escape)
         case t.Concat(parts):

@@ -3,6 +3,7 @@
 import re
 from array import array
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime, time
 
 from dq_core.errors import RuleError, excerpt
@@ -58,6 +59,11 @@ def fit(literal: Node, other: Node) -> Node:
     """`literal` as a value of `other`'s kind. Anything but a literal is left as it is."""
     if not isinstance(literal, t.Text | t.Number):
         return literal
+    fitted = _fitted(literal, other)
+    return replace(fitted, moves=literal.moves) if isinstance(fitted, t.Text | t.Number | t.Moment) else fitted
+
+
+def _fitted(literal: t.Text | t.Number, other: Node) -> Node:
     text = literal.value if isinstance(literal, t.Text) else literal.spelling
     kind = kind_of(other)
     if kind == Kind.TEXT:

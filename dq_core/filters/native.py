@@ -57,10 +57,11 @@ def _check(tokens: list[Token], lexicon: Lexicon) -> None:
 
 
 def _outermost(tokens: list[Token]) -> Iterator[Token]:
-    return (token for token, depth in _with_depth(tokens) if not depth)
+    return (token for token, depth in with_depth(tokens) if not depth)
 
 
-def _with_depth(tokens: list[Token]) -> Iterator[tuple[Token, int]]:
+def with_depth(tokens: list[Token]) -> Iterator[tuple[Token, int]]:
+    """Each token, with how many brackets and CASEs it is in."""
     depth = cases = 0
     for token in tokens:
         depth += token.key in ("(", "[")
@@ -76,7 +77,7 @@ def conjuncts(tokens: list[Token]) -> list[list[Token]]:
         return [tokens]
     parts: list[list[Token]] = [[]]
     open_betweens = 0
-    for token, depth in _with_depth(tokens):
+    for token, depth in with_depth(tokens):
         if token.key == "and" and not depth and not open_betweens:
             parts.append([])
             continue

@@ -1,9 +1,9 @@
 """Finds which rows show that a slice has arrived, where its filter also selects rows of other days."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from typing import NamedTuple
 
 from dq_core.filters.binding import as_text
 from dq_core.filters.literals import kind_of
@@ -11,6 +11,7 @@ from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TIMES, Kind
 
+_OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _DIGITS = "%Y%m%d%H%M%S"
 _UNIT_BY_DIGITS = {6: timedelta(days=31), 8: timedelta(days=1), 10: timedelta(hours=1)}
 _SPELT_TIME = re.compile(r"(19|20)\d\d(\D?\d\d){1,5}")
@@ -23,41 +24,74 @@ class _LowerBound:
     included: bool
 
 
-def is_open_ended(dated: Sequence[Node]) -> bool:
-    """Whether the conditions that hold a date only say where the slice begins."""
-    return bool(dated) and all(map(_lower_bound, dated))
+class Ends(NamedTuple):
+    """Which ends of a slice the dates in its filter set."""
+
+    start: bool
+    end: bool
 
 
-def rows_of_this_run(dated: Sequence[Node], base: datetime) -> tuple[Node, ...]:
-    """Conditions for the rows that are not after the base time. `dated` are a filter's parts that hold a date."""
-    bounds = (bound for part in dated if (bound := _lower_bound(part))) if is_open_ended(dated) else ()
-    conditions = (_not_after(bound, base.replace(tzinfo=None)) for bound in bounds)
-    return tuple(filter(None, conditions))
+def ends_of(condition: Node) -> Ends:
+    match condition:
+        case t.And(parts):
+            each = list(map(ends_of, parts))
+            return Ends(any(ends.start for ends in each), any(ends.end for ends in each))
+        case t.Or(parts):
+            each = list(map(ends_of, parts))
+            return Ends(all(ends.start for ends in each), all(ends.end for ends in each))
+        case _ if not holds_a_date(condition):
+            return Ends(False, False)
+        case t.Compare("<>") | t.Not(t.Compare("=") | t.InList()):
+            return Ends(False, False)
+    if _lower_bound(condition):
+        return Ends(True, False)
+    return Ends(not _lower_bound(t.Not(condition)), True)
 
 
-def dated_options(condition: t.Or, moves: Sequence[bool]) -> Node | None:
-    """Of `dt = '...' OR status = 'x'`, the first. `moves` says which of its options hold a date."""
-    dated = [option for option, has_date in zip(condition.parts, moves, strict=True) if has_date]
-    # `ended > '...' OR ended IS NULL` asks for rows that have not ended, and may rightly find only the second kind.
-    if len(dated) == len(condition.parts) or any(map(_lower_bound, dated)):
+def own_rows(condition: Node, base: datetime) -> Node | None:
+    """What a selected row must also meet to be of this run's own time. None where all are, or it cannot be told."""
+    if ends_of(condition).end:
         return None
-    return t.any_of(dated)
+    match condition:
+        case t.And(parts):
+            found = [own for part in parts if (own := own_rows(part, base))]
+            return t.all_of(found) if found else None
+        case t.Or(parts):
+            dated = [part for part in parts if ends_of(part).start]
+            # `ended > '...' OR ended IS NULL` asks for rows that have not ended, and may find only the second kind.
+            if not dated or (len(dated) < len(parts) and not all(ends_of(part).end for part in dated)):
+                return None
+            return t.any_of(t.all_of(filter(None, [part, own_rows(part, base)])) for part in dated)
+    lower = _lower_bound(condition) if holds_a_date(condition) else None
+    return _not_after(lower, base.replace(tzinfo=None)) if lower else None
+
+
+def holds_a_date(node: Node) -> bool:
+    """Whether a variable has put a date or a time in it."""
+    return any(getattr(part, "moves", False) for part in node.walk())
 
 
 def _lower_bound(condition: Node) -> _LowerBound | None:
     match condition:
+        case t.Not(t.Not(inner)):
+            return _lower_bound(inner)
+        case t.Not(t.Compare(operator, left, right)) if operator in _OPPOSITES:
+            return _lower_bound(t.Compare(_OPPOSITES[operator], left, right))
         case t.Compare(">" | ">=" as operator, value, bound) | t.Compare("<" | "<=" as operator, bound, value):
-            if _has_column(value) and not _has_column(bound):
+            if t.columns_in(value) and not t.columns_in(bound):
                 return _LowerBound(value, bound, "=" in operator)
     return None
 
 
-def _has_column(value: Node) -> bool:
-    return any(isinstance(node, t.Column | t.Name) for node in value.walk())
-
-
 def _not_after(lower: _LowerBound, base: datetime) -> Node | None:
     kind = kind_of(lower.value)
+    one_of_its_times = isinstance(lower.value, t.Call) and lower.value.name.lower() in (
+        "greatest",
+        "coalesce",
+        "ifnull",
+    )
+    if one_of_its_times and all(column.kind in TIMES for column in t.columns_in(lower.value)):
+        kind = Kind.DATETIME
     match lower.bound:
         case _ if kind == Kind.DATE:
             last_day = _last_moment(lower, _time_of(lower.bound), base, timedelta(days=1)).date()
@@ -72,19 +106,19 @@ def _not_after(lower: _LowerBound, base: datetime) -> Node | None:
             # '2026-03-06 01:00' sorts after '2026-03-06', and is of that day.
             same_day = t.Like(as_text(lower.value), t.Text(f"{last_text}%"))
             return t.any_of([t.Compare("<=", lower.value, t.Text(last_text)), same_day])
-        case t.Call() as call if end := _unix_end(lower, call, base):
+        case t.Call() as call if end := _call_at_the_end(lower, call, base):
             return t.Compare("<=", lower.value, end)
-        case t.Arithmetic("*", t.Call() as call, ticks) if end := _unix_end(lower, call, base):
+        case t.Arithmetic("*", t.Call() as call, ticks) if end := _call_at_the_end(lower, call, base):
             return t.Compare("<=", lower.value, t.Arithmetic("*", end, ticks))
     return None
 
 
-def _unix_end(lower: _LowerBound, call: t.Call, base: datetime) -> Node | None:
-    """For `seconds >= UNIX_TIMESTAMP('...')`."""
-    if call.name.lower() != "unix_timestamp" or len(call.arguments) != 1:
+def _call_at_the_end(lower: _LowerBound, call: t.Call, base: datetime) -> Node | None:
+    """For a bound such as `UNIX_TIMESTAMP('...')`: the same function of the last moment that counts."""
+    if call.name.lower() not in ("unix_timestamp", "date_format") or not call.arguments:
         return None
     last = _last_moment(lower, _time_of(call.arguments[0]), base, timedelta())
-    return t.Call(call.name, (t.Text(str(last)),))
+    return t.Call(call.name, (t.Text(str(last)), *call.arguments[1:]))
 
 
 def _last_spelt(lower: _LowerBound, spelling: str, base: datetime) -> str:

@@ -1,13 +1,12 @@
 """Tells which of the four spellings a filter has, and renders it for one base time."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dq_core.errors import Mistake, excerpt
 from dq_core.filters import native
 from dq_core.filters.portable import parse_condition
-from dq_core.filters.presence import dated_options
+from dq_core.filters.presence import holds_a_date
 from dq_core.filters.traps import clock_readings, refuse_null_comparisons
 from dq_core.filters.variables import Scope, render
 from dq_core.sql import tree as t
@@ -34,8 +33,6 @@ class Filter:
     implied: tuple[Node, ...] = ()
     # `moving`, as far as it is understood.
     dated: tuple[Node, ...] = ()
-    # For `dt = '...' OR status = 'x'`: the conditions that keep to the run's own rows.
-    own_rows: tuple[Node, ...] = ()
     # What reads the clock, or the newest partition.
     clock: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -60,21 +57,10 @@ def read_condition(text: str, scope: Scope) -> Filter:
         raise Mistake("it is blank. Leave the key out to check every row.")
     parts = t.conjuncts(parse_condition(code(tokens)))
     refuse_null_comparisons(tokens)
-    dated, own_rows = _dated(parts)
-    moving = set(dated)
-    fixed = tuple(part for part in parts if part not in moving)
-    return Filter(joined(tokens), fixed, dated, _times(tokens), parts, (), dated, own_rows, clock_readings(tokens))
-
-
-def _moves(node: Node) -> bool:
-    return any(getattr(part, "moves", False) for part in node.walk())
-
-
-def _dated(parts: Sequence[Node]) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
-    """The conjuncts that hold a date; and, where each has an OR that escapes it, their options that do."""
-    dated = tuple(filter(_moves, parts))
-    options = [dated_options(part, list(map(_moves, part.parts))) if isinstance(part, t.Or) else None for part in dated]
-    return dated, tuple(filter(None, options)) if all(options) else ()
+    moving = tuple(filter(holds_a_date, parts))
+    dated = set(moving)
+    fixed = tuple(part for part in parts if part not in dated)
+    return Filter(joined(tokens), fixed, moving, _times(tokens), parts, dated=moving, clock=clock_readings(tokens))
 
 
 def _body(text: str, lexicon: Lexicon, scope: Scope) -> list[Token]:
@@ -100,11 +86,11 @@ def _native(text: str, scope: Scope, lexicon: Lexicon) -> Filter:
             implied += parts
         elif any(token.dated for token in piece):
             unread.append(native.to_node(piece, scope))
-    dated, own_rows = _dated(implied)
     fixed = () if moving == (whole,) else (whole,)
-    read = Filter(joined(tokens), fixed, moving, _times(tokens), (whole,), tuple(implied), clock=clock_readings(tokens))
-    # A part that we cannot read may be the one that ends the slice.
-    return replace(read, dated=(*dated, *unread), own_rows=() if unread else own_rows)
+    dated = (*filter(holds_a_date, implied), *unread)
+    return Filter(
+        joined(tokens), fixed, moving, _times(tokens), (whole,), tuple(implied), dated, clock_readings(tokens)
+    )
 
 
 def _understood(tokens: list[Token], lexicon: Lexicon) -> tuple[Node, ...]:

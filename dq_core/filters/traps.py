@@ -38,7 +38,9 @@ def _is_compared(around: list[str], in_a_list: bool) -> bool:
     if before in ("is", "not"):
         return False
     is_assignment = (two_before, before) == (":", "=")
-    if before in (*_COMPARISONS, "between", "like", "when") and not is_assignment:
+    if before in (*_COMPARISONS, "between", "and", "like", "when") and not is_assignment:
+        return after != "is"
+    if (before, after) == ("(", ")") and two_before in _COMPARISONS:
         return True
     return after in _COMPARISONS or (in_a_list and before in ("(", ",") and after in (")", ","))
 
@@ -59,10 +61,19 @@ def clock_readings(tokens: list[Token]) -> tuple[str, ...]:
 
 def newest_day_readings(parts: Sequence[Node], table: TableFacts) -> Iterator[str]:
     """Like `dt = (SELECT MAX(dt) FROM orders)`, which finds an older day when the run's own is missing."""
-    for part in parts:
-        for node in part.walk():
-            match node:
-                case t.Scalar(t.Select((t.Item(t.Call(name, (t.Column() as column,))),), (source,), ())):
-                    is_day = column.kind in TIMES or column.name in table.partition_keys or DAY_NAME.search(column.name)
-                    if name.lower() == "max" and source.table == table.name and is_day:
-                        yield f"the newest {column.name}"
+    for query in (node for part in parts for node in part.walk() if isinstance(node, t.Select)):
+        reads_the_table = [source.table for source in query.sources] == [table.name]
+        # One that names the outer row finds the newest of each key, which is no slice by time.
+        is_correlated = any(column.table == table.name.short for column in t.columns_in(query))
+        if reads_the_table and not is_correlated:
+            yield from (f"the newest {column.name}" for column in _greatest_of(query) if _is_day(column, table))
+
+
+def _greatest_of(query: t.Select) -> list[t.Column]:
+    value = query.items[0].value
+    is_max = isinstance(value, t.Call) and value.name.lower() == "max"
+    return t.columns_in(value) if is_max or (query.order_by and query.limit) else []
+
+
+def _is_day(column: t.Column, table: TableFacts) -> bool:
+    return column.kind in TIMES or column.name in table.partition_keys or bool(DAY_NAME.search(column.name))

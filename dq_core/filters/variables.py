@@ -13,11 +13,14 @@ _VARIABLE = re.compile(rf"{VARIABLE}|\$[\[{{]")
 _JSON_INDEX = r"(?:[0-9]+|last(?: *- *[0-9]+)?)"
 _JSON_PATH = re.compile(rf"\$\[ *(?:\*|{_JSON_INDEX}(?: +to +{_JSON_INDEX})?) *\]")
 _JINJA = re.compile(r"\{\{-?\s*(?:(?:\w+_)?(?:ds|ts|date)(?:_\w+)?|data_interval_\w+|macros|params|var|dag_run)\b")
-# 2026-03, 20260305, 2026030514 and 14:00, but not inside a longer number.
+# One on each line: 2026-03, 2026030514, 202603, 05/03/2026, a Unix time and 14:00. But not inside a longer number.
 _DATE_OR_TIME = re.compile(
     r"""(?<!\d)(?:
         (?:19|20)\d\d [-/_] (?:0?[1-9]|1[0-2])
-        | (?:19|20)\d\d (?:0[1-9]|1[0-2]) (?:[0-3]\d (?:[0-5]\d){0,3})?
+        | (?:19|20)\d\d (?:0[1-9]|1[0-2]) [0-3]\d (?:[0-5]\d){0,3}
+        | 20[2-4]\d (?:0[1-9]|1[0-2])
+        | \d\d? [-/.] \d\d? [-/.] (?:19|20)\d\d
+        | 1[6-9]\d{8} (?:\d{3})?
         | [0-2]\d:[0-5]\d
     )(?!\d)""",
     re.VERBOSE,

@@ -49,7 +49,7 @@ def accept(connection: sa.Connection, rule: StoredRule, start: int, end: int, ac
 
 def nearest_runs(connection: sa.Connection, rule: str, second: int) -> list[int]:
     """The base times of the rule's runs just before and just after a Unix time."""
-    runs = (_POINT.rule == rule, _POINT.from_run == 1)
+    runs = (_POINT.rule == rule, _POINT.origin == "run")
     before = connection.scalar(sa.select(sa.func.max(_POINT.base_time)).where(*runs, _POINT.base_time < second))
     after = connection.scalar(sa.select(sa.func.min(_POINT.base_time)).where(*runs, _POINT.base_time > second))
     return [each for each in (before, after) if each is not None]

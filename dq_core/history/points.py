@@ -34,21 +34,22 @@ class SeriesPoint:
 class Stored(NamedTuple):
     value: PointValue
     doubtful: bool
+    spec: str | None
 
 
 def read_points(connection: sa.Connection, series: str, start: int, end: int) -> dict[int, Stored]:
     """Between two Unix times, both included."""
     wanted = (_POINT.series == series, _POINT.base_time.between(start, end))
-    return _stored(connection.execute(sa.select(_POINT.base_time, _POINT.value, _POINT.doubtful).where(*wanted)))
+    return _stored(connection.execute(sa.select(tables.points).where(*wanted)))
 
 
 def last_points(connection: sa.Connection, series: str, most: int) -> dict[int, Stored]:
-    own = sa.select(_POINT.base_time, _POINT.value, _POINT.doubtful).where(_POINT.series == series)
+    own = sa.select(tables.points).where(_POINT.series == series)
     return _stored(reversed(connection.execute(own.order_by(_POINT.base_time.desc()).limit(most)).all()))
 
 
-def _stored(rows: Iterable[Sequence[Any]]) -> dict[int, Stored]:
-    return {second: Stored(unpack_point(value), bool(doubtful)) for second, value, doubtful in rows}
+def _stored(rows: Iterable[sa.Row[Any]]) -> dict[int, Stored]:
+    return {row.base_time: Stored(unpack_point(row.value), bool(row.doubtful), row.spec) for row in rows}
 
 
 def first_base_time(connection: sa.Connection, series: str) -> int | None:

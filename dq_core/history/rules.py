@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from dq_core.history import points as series_points
 from dq_core.history import tables
+from dq_core.history.accepting import acceptances
 from dq_core.history.database import upsert
 from dq_core.history.packing import pack_breaches, pack_point, unpack_breaches, unpack_point
 from dq_core.history.series import RuleKey
@@ -34,18 +35,32 @@ def read_history(
     history = RuleHistory(usage, others=list(usages.values()), has_run=stored is not None)
     rule, now = first.check.rule, int(first.base.timestamp())
     distance, end = reach(rule, first.base), int(last_base.timestamp())
-    shared: dict[int, series_points.Stored] = {}
+    shared: Points = {}
     while True:
         start = now - distance
         history.points |= _read_points(connection, key.id, start, end)
         if not history.has_run:
-            shared |= series_points.read_points(connection, key.series.id, start, end)
-            history.start_from({second: point for second, point in shared.items() if second < last_base.timestamp()})
+            shared |= _points_of_series(connection, key, start, min(end, int(last_base.timestamp()) - 1))
+            history.start_from(shared)
         if not needs_older_points(rule, history.timeline(first), start):
             return history
         if not _has_points_before(connection, key, start, shared=not history.has_run):
             return history
         distance, end = distance * _WIDENING, start - 1
+
+
+def _points_of_series(connection: sa.Connection, key: RuleKey, start: int, end: int) -> Points:
+    """What all rules have stored. A point at which one of them did not pass is not yet judged."""
+    accepted = acceptances(connection, key.series.id, start)
+    return {
+        second: Point(
+            stored.value,
+            accepted=accepted.get(second),
+            origin="measured" if stored.spec in (key.spec, None) else "borrowed",
+            judged=not stored.doubtful,
+        )
+        for second, stored in series_points.read_points(connection, key.series.id, start, end).items()
+    }
 
 
 def _read_points(connection: sa.Connection, rule: str, start: int, end: int) -> Points:
@@ -56,7 +71,7 @@ def _read_points(connection: sa.Connection, rule: str, start: int, end: int) -> 
 def _point(row: sa.Row[Any]) -> Point:
     breaches, excused = unpack_breaches(row.breaches)
     accepted = None if row.accepted_at is None else Acceptance(row.accepted_by, row.accepted_at)
-    return Point(unpack_point(row.value), breaches, excused, accepted, bool(row.from_run), bool(row.judged))
+    return Point(unpack_point(row.value), breaches, excused, accepted, row.origin, bool(row.judged), bool(row.compared))
 
 
 def _has_points_before(connection: sa.Connection, key: RuleKey, second: int, *, shared: bool) -> bool:
@@ -67,7 +82,7 @@ def _has_points_before(connection: sa.Connection, key: RuleKey, second: int, *, 
 
 
 def has_later_run(connection: sa.Connection, rule: str, second: int, until: int) -> bool:
-    later = (_POINT.rule == rule, _POINT.from_run == 1, series_points.is_later(_POINT.base_time, second, until))
+    later = (_POINT.rule == rule, _POINT.origin == "run", series_points.is_later(_POINT.base_time, second, until))
     return connection.scalar(sa.select(_POINT.base_time).where(*later).limit(1)) is not None
 
 
@@ -85,10 +100,12 @@ def write_history(connection: sa.Connection, key: RuleKey, name: str, history: R
     if not history.changed:
         return
     written = _POINT.base_time.between(min(history.changed), max(history.changed))
-    runs = set(connection.scalars(sa.select(_POINT.base_time).where(own, written, _POINT.from_run == 1)))
+    runs = set(connection.scalars(sa.select(_POINT.base_time).where(own, written, _POINT.origin == "run")))
     points = {second: history.points[second] for second in history.changed}
     # A run that has ended meanwhile knows its base time better than a baseline that this one measured.
-    rows = [_row(key.id, second, point) for second, point in points.items() if point.from_run or second not in runs]
+    rows = [
+        _row(key.id, second, point) for second, point in points.items() if point.origin == "run" or second not in runs
+    ]
     upsert(connection, tables.rule_points, rows)
 
 
@@ -98,8 +115,9 @@ def _row(rule: str, second: int, point: Point) -> dict[str, object]:
         "base_time": second,
         "value": pack_point(point.value),
         "breaches": pack_breaches(point.breaches, point.excused),
-        "from_run": int(point.from_run),
+        "origin": point.origin,
         "judged": int(point.judged),
+        "compared": int(point.compared),
         "accepted_by": point.accepted.by if point.accepted else None,
         "accepted_at": point.accepted.at if point.accepted else None,
     }

@@ -2,10 +2,10 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import PurePath
 
 from dq_core.filters.variables import variable_names
 from dq_core.result import Origin
@@ -34,6 +34,7 @@ class RuleKey:
     series: Series
     # The same on every source, in every zone and with all variables.
     definition: str
+    spec: str
     variables: str
 
 
@@ -56,21 +57,28 @@ def series_of(
 
 
 def spec_key(check: Check, origin: Origin) -> str:
-    """A spec is known by its file's name, since its folder differs between a laptop, a worker and a Git bundle.
+    """A file is known by its name and its folder's. The rest of its path differs from one machine to the next.
 
     A dict has no name, and is known by its task.
     """
-    document = check.rule.place.document
-    return digest(PurePath(document.name).stem if document.is_file else [origin.dag_id, origin.task_id])
+    path = check.rule.place.document.path
+    if not path:
+        return digest([origin.dag_id, origin.task_id])
+    # The top folder of a Git bundle is named after each commit.
+    folder = "" if re.fullmatch("[0-9a-f]{40}", path.parent.name) else path.parent.name
+    return digest(f"{folder}/{path.stem}")
 
 
 def rule_key(check: Check, series: Series, variables: Mapping[str, str], origin: Origin) -> RuleKey:
-    """Stored ids depend on this. A rule's name, severity and place are no part of it."""
+    """Stored ids depend on this. A rule's name, severity and line are no part of it."""
     rule = check.rule
     metric = _metric_definition(check, {dataset.source: "" for dataset in check.datasets})
-    definition = digest([spec_key(check, origin), metric, _demands(rule), dict(rule.parameters)])
+    spec = spec_key(check, origin)
+    # It decides whether a group that has no value is a breach.
+    on_empty = (rule.on_empty or check.dataset.on_empty) if rule.group_by else None
+    definition = digest([spec, metric, _demands(rule), on_empty, dict(rule.parameters)])
     values = digest(_variables_used(check, metric, variables))
-    return RuleKey(digest([definition, series.id]), series, definition, values)
+    return RuleKey(digest([definition, series.id]), series, definition, spec, values)
 
 
 def _demands(rule: Rule) -> object:

@@ -59,6 +59,7 @@ rules = _table(
     _second("last_run"),
     sa.Column("last_with_baseline", sa.BigInteger),
     sa.Column("last_accepted", sa.BigInteger),
+    sa.Column("last_breach", sa.BigInteger),
 )
 
 # Each such rule's own points. judging/points.py explains the columns.
@@ -68,8 +69,9 @@ rule_points = _table(
     _second("base_time", primary_key=True),
     sa.Column("value", _PACKED),
     sa.Column("breaches", _PACKED),
-    sa.Column("from_run", sa.Integer, nullable=False),
+    sa.Column("origin", sa.String(8), nullable=False),
     sa.Column("judged", sa.Integer, nullable=False),
+    sa.Column("compared", sa.Integer, nullable=False),
     sa.Column("accepted_by", sa.Text),
     sa.Column("accepted_at", sa.BigInteger),
 )

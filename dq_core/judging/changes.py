@@ -3,11 +3,11 @@
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from fractions import Fraction
 from typing import Any
 
 from dq_core.judging import policy
+from dq_core.judging.choosing import Chosen, choose, expected_at_breach, expected_groups, usual_growth
 from dq_core.judging.judgement import Judgement, accepted_text, day_text
 from dq_core.judging.numbers import decimal_text, shown
 from dq_core.judging.points import WHOLE, Expected
@@ -17,24 +17,10 @@ from dq_core.judging.verdicts import GroupResult, judge_groups
 from dq_core.metrics.measures import Value, in_units_of
 from dq_core.planning.gauges import Gauge
 from dq_core.result import SEVERITY_ORDER, Status
-from dq_core.spec.assertion import Baseline, Change
+from dq_core.spec.assertion import Change
 from dq_core.spec.model import Rule
 
 _MOST_TIMES_LISTED = 31
-
-
-@dataclass(frozen=True)
-class Chosen:
-    """The sound points that one baseline rests on, nearest first."""
-
-    baseline: Baseline
-    points: Sequence[tuple[datetime, Value]]
-    # More than 1 where it had to step back.
-    steps: int = 1
-
-    @property
-    def is_enough(self) -> bool:
-        return len(self.points) >= (2 if self.baseline.kind == "var" else 1)
 
 
 @dataclass(frozen=True)
@@ -43,6 +29,12 @@ class _Compared:
     mean: Value | None = None
     change: Value | None = None
     status: Status | None = None
+    # How the baseline was found, if not where the rule says.
+    remark: str = ""
+
+    @property
+    def breached(self) -> bool:
+        return self.status in ("warn", "fail")
 
 
 @dataclass(frozen=True)
@@ -61,36 +53,17 @@ class _Outcome:
 
     @property
     def breached(self) -> bool:
-        return any(each.status in ("warn", "fail") for each in self.compared)
+        return any(each.breached for each in self.compared)
 
     @property
     def expected(self) -> Expected:
-        return tuple(each.mean if each.status in ("warn", "fail") else None for each in self.compared)
-
-
-def choose(baseline: Baseline, timeline: Timeline, key: GroupKey) -> Chosen:
-    """Leaves out the points that are not sound, and steps back until enough are left."""
-    points: list[tuple[datetime, Value]] = []
-    fewest = 1
-    for step, times in enumerate(timeline.steps(baseline), 1):
-        points += [(at, value) for at in times if (value := timeline.point(at).baseline(key)) is not None]
-        if step == 1 and baseline.kind == "var":
-            # The spread of the few points that an outage leaves would be chance.
-            fewest = max(2, len(times) // 2)
-        if len(points) >= fewest:
-            return Chosen(baseline, points, step)
-    return Chosen(baseline, points)
-
-
-def expected_groups(baseline: Baseline, timeline: Timeline) -> list[GroupKey]:
-    """The groups of the baseline's nearest point. Those that were already missed then are among them."""
-    nearest = next((times[0] for times in timeline.steps(baseline) if times), None)
-    return timeline.point(nearest).keys if nearest else []
+        return tuple(each.mean if each.breached else None for each in self.compared)
 
 
 def judge_change(rule: Rule, value: Value, timeline: Timeline) -> Judgement:
     plain, outcome = _judge_value(rule, value, timeline, WHOLE)
-    remarks = [_remark(rule, each) for each in outcome.compared]
+    remarks = [_words(rule, each) for each in outcome.compared]
+    remarks += filter(None, (_doubt(each, timeline) for each in outcome.compared))
     if outcome.level:
         remarks.append(f"the baseline is moved to the new level: {_accepted(outcome.level)}")
     message = f"found {shown(value, rule.measured_unit)}: {'; '.join(remarks)}"
@@ -101,7 +74,8 @@ def judge_change(rule: Rule, value: Value, timeline: Timeline) -> Judgement:
     verdict = Verdict(worst.status, worst.change, message, details=details)
     if outcome.breached:
         return Judgement(verdict, breaches={WHOLE: plain.expected})
-    return Judgement(verdict, excused=frozenset([WHOLE] if plain.breached else []))
+    missing = tuple(each.chosen.baseline for each in outcome.compared if not each.status)
+    return Judgement(verdict, excused=frozenset([WHOLE] if plain.breached else []), missing=missing)
 
 
 def judge_grouped_change(gauge: Gauge, found: Mapping[GroupKey, Value | None], timeline: Timeline) -> Judgement:
@@ -126,13 +100,15 @@ def judge_grouped_change(gauge: Gauge, found: Mapping[GroupKey, Value | None], t
             breaches[key] = plain.expected
         elif plain.breached:
             excused.add(key)
-        against = day_text(worst.chosen.points[0][0]) if worst.chosen.steps > 1 else None
+        against = day_text(worst.chosen.points[0][0]) if worst.chosen.skipped else None
         return GroupResult(worst.status, worst.change, against=against)
 
     # A group that has vanished is the largest drop of all.
     groups = dict(found)
     for key in sorted({key for each in baselines for key in expected_groups(each, timeline)} - set(found), key=str):
-        groups[key] = 0 if gauge.zero_when_empty else None
+        # Unless its only day has been run again without it.
+        if any(choose(baseline, timeline, key).points for baseline in baselines):
+            groups[key] = 0 if gauge.zero_when_empty else None
     for key in [key for key in groups if found.get(key) is None]:
         level = timeline.accepted_level(key)
         if level and level.value is None:
@@ -151,7 +127,7 @@ def _change(rule: Rule) -> Change:
 
 def _judge_value(rule: Rule, value: Value, timeline: Timeline, key: GroupKey) -> tuple[_Outcome, _Outcome]:
     """The outcome against the points as they are, and the one that counts, given what was accepted."""
-    plain = _Outcome([_against(baseline, rule, value, timeline, key) for baseline in _change(rule).baselines])
+    plain = _Outcome([_against(n, rule, value, timeline, key) for n in range(len(_change(rule).baselines))])
     chosen = [each.chosen for each in plain.compared]
     level = timeline.accepted_level(key) if plain.breached else None
     if not level or not any(at.timestamp() < level.at.timestamp() for each in chosen for at, _ in each.points):
@@ -169,15 +145,50 @@ def _judge_value(rule: Rule, value: Value, timeline: Timeline, key: GroupKey) ->
     return plain, _Outcome(compared, level)
 
 
-def _against(baseline: Baseline, rule: Rule, value: Value, timeline: Timeline, key: GroupKey) -> _Compared:
-    compared = _compare(rule, value, choose(baseline, timeline, key))
-    # A window shrinks during a fault, until only its lowest days may be left. So the window that the fault first
-    # breached must agree that it is over.
-    if baseline.is_window and compared.status == "pass" and (then := timeline.as_of_first_breach(key)):
-        earlier = _compare(rule, value, replace(choose(baseline, then, key), steps=2))
-        if earlier.status in ("warn", "fail"):
-            return earlier
+def _against(number: int, rule: Rule, value: Value, timeline: Timeline, key: GroupKey) -> _Compared:
+    """Compares a value with the rule's baseline of that number."""
+    baseline = _change(rule).baselines[number]
+    chosen = choose(baseline, timeline, key)
+    if not (chosen.points or baseline.is_window) and (stand_in := expected_at_breach(baseline, number, timeline, key)):
+        return replace(_compare(rule, value, stand_in), remark=f"as expected for {day_text(stand_in.points[0][0])}")
+    compared = _compare(rule, value, chosen)
+    if baseline.is_window:
+        return _against_first_window(compared, rule, value, timeline, key)
+    if chosen.skipped and baseline.kind != "first of month":
+        return _with_growth(compared, rule, value, timeline, key)
     return compared
+
+
+def _against_first_window(
+    compared: _Compared, rule: Rule, value: Value, timeline: Timeline, key: GroupKey
+) -> _Compared:
+    """A window shrinks during a fault, until only its lowest days may be left.
+
+    So the window that the fault first breached must agree that it is over.
+    """
+    then = timeline.as_of_first_breach(key) if compared.status == "pass" else None
+    if not then:
+        return compared
+    first = _compare(rule, value, choose(compared.chosen.baseline, then, key))
+    return replace(first, remark=f"as they were before {day_text(then.base)}") if first.breached else compared
+
+
+def _with_growth(compared: _Compared, rule: Rule, value: Value, timeline: Timeline, key: GroupKey) -> _Compared:
+    """Adds to a baseline what the value usually gains in the steps that were passed over.
+
+    Otherwise a growing table would never get back to its baseline, and two slow days would pass for one good one.
+    """
+    demands_a_change = rule.thresholds.status(0) != "pass"
+    may_have_grown = compared.breached and not timeline.times
+    chosen = compared.chosen
+    growth = usual_growth(chosen, timeline, key) * chosen.skipped if demands_a_change or may_have_grown else 0
+    if not growth:
+        return compared
+    [(at, earlier)] = chosen.points
+    grown = _compare(rule, value, replace(chosen, points=[(at, earlier + growth)]))
+    if grown.breached and not demands_a_change:
+        return compared
+    return replace(grown, remark=f"{compared.remark}, with its usual growth since")
 
 
 def _compare(rule: Rule, value: Value, chosen: Chosen) -> _Compared:
@@ -190,32 +201,34 @@ def _compare(rule: Rule, value: Value, chosen: Chosen) -> _Compared:
         change = in_units_of(change, Fraction(statistics.stdev(numbers)))
     elif _change(rule).percent:
         change = in_units_of(change, mean)
-    if _is_per_step(rule, chosen):
-        change = in_units_of(change, chosen.steps)
-    return _Compared(chosen, mean, change, rule.thresholds.status(change))
+    remark = f"stepped back to {day_text(chosen.points[0][0])}" if chosen.skipped else ""
+    return _Compared(chosen, mean, change, rule.thresholds.status(change), remark)
 
 
-def _is_per_step(rule: Rule, chosen: Chosen) -> bool:
-    """A rule that demands 50 new rows a day must not pass on 60 that took two days."""
-    stepped_back = chosen.steps > 1 and chosen.baseline.kind in ("ago", "previous cycle")
-    return stepped_back and rule.thresholds.status(0) != "pass"
-
-
-def _remark(rule: Rule, compared: _Compared) -> str:
+def _words(rule: Rule, compared: _Compared) -> str:
     chosen = compared.chosen
     label = str(chosen.baseline)
     if chosen.baseline.is_window:
         label += ", 1 point" if len(chosen.points) == 1 else f", {len(chosen.points)} points"
     if compared.change is None:
         return f"no baseline for {label}"
-    if chosen.steps > 1:
-        label += f", stepped back to {day_text(chosen.points[0][0])}"
+    if compared.remark:
+        label += f", {compared.remark}"
     change = shown(compared.change, rule.unit)
     if chosen.baseline.kind == "var":
         change += " deviations"
-    if _is_per_step(rule, chosen):
-        change += f" in each of {chosen.steps} steps"
     return f"{change} against {shown(compared.mean, rule.measured_unit)} ({label})"
+
+
+def _doubt(compared: _Compared, timeline: Timeline) -> str | None:
+    """A failure that lasts may be the fault of its baseline, if that day was taken on trust."""
+    chosen = compared.chosen
+    if not (compared.breached and chosen.skipped) or chosen.baseline.is_window:
+        return None
+    point = timeline.point(at := chosen.points[0][0])
+    if point.compared or point.accepted or not timeline.times:
+        return None
+    return f"{day_text(at)} was never checked: if that day was the wrong one, repair it and run it"
 
 
 def _accepted(level: AcceptedLevel) -> str:

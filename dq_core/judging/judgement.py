@@ -6,6 +6,7 @@ from datetime import datetime
 
 from dq_core.judging.points import Acceptance, Expected
 from dq_core.judging.readings import GroupKey, Verdict
+from dq_core.spec.assertion import Baseline
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,8 @@ class Judgement:
     # As on a Point.
     breaches: Mapping[GroupKey, Expected] = field(default_factory=dict)
     excused: frozenset[GroupKey] = frozenset()
+    # Those of a rule's several baselines that it lacks.
+    missing: tuple[Baseline, ...] = ()
 
 
 def day_text(at: datetime) -> str:

@@ -1,12 +1,13 @@
 """Which earlier points a rule over time needs: those to read from the store, and those to measure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, time, timedelta
 from itertools import count
 
 from dq_core.judging.anomalies import ENOUGH_DAYS, day_count
 from dq_core.judging.bands import LOOKBACK
-from dq_core.judging.changes import choose, expected_groups
+from dq_core.judging.choosing import GROWTH_STEPS, choose, expected_groups
+from dq_core.judging.points import Point
 from dq_core.judging.schemas import expected_schema
 from dq_core.judging.timeline import Target, Timeline, targets
 from dq_core.spec.assertion import Anomaly, Baseline, Change
@@ -43,7 +44,7 @@ def needs_older_points(rule: Rule, timeline: Timeline, read_from: int) -> bool:
 
 def _needs_older(baseline: Baseline, timeline: Timeline, read_from: int) -> bool:
     keys = expected_groups(baseline, timeline)
-    deepest = 1
+    most_skipped = 0
     for key in keys:
         chosen = choose(baseline, timeline, key)
         if not chosen.is_enough or not all(timeline.point(at).judged for at, _ in chosen.points):
@@ -51,9 +52,11 @@ def _needs_older(baseline: Baseline, timeline: Timeline, read_from: int) -> bool
         then = timeline.as_of_first_breach(key) if baseline.is_window else None
         if then and targets(baseline, then.base)[-1].at.timestamp() < read_from:
             return True
-        deepest = max(deepest, chosen.steps)
-    window_is_cut = baseline.is_window and targets(baseline, timeline.base, deepest)[-1].at.timestamp() < read_from
-    return not keys or window_is_cut
+        most_skipped = max(most_skipped, chosen.skipped)
+    last_step = 1 + most_skipped
+    if most_skipped and not baseline.is_window:
+        last_step += GROWTH_STEPS
+    return not keys or targets(baseline, timeline.base, last_step)[-1].at.timestamp() < read_from
 
 
 def to_measure(rule: Rule, timeline: Timeline, *, after_failure: bool, again: bool) -> list[Target]:
@@ -77,7 +80,14 @@ def _missing_in_window(baseline: Baseline, timeline: Timeline, again: bool) -> l
     if again and any(timeline.steps(baseline)):
         return []
     wanted = targets(baseline, timeline.base)
-    return [target for target in wanted if timeline.can_measure(target) and not timeline.match(target)]
+    found = {target: timeline.match(target) for target in wanted if timeline.can_measure(target)}
+    borrowed = [Target(at) for at in found.values() if at and _is_borrowed(timeline.point(at))]
+    return [target for target, at in found.items() if not at] + borrowed
+
+
+def _is_borrowed(point: Point) -> bool:
+    """Another spec may have seen the day half loaded, so the source is asked too."""
+    return point.origin == "borrowed" and point.judged and not point.breaches and not point.accepted
 
 
 def _missing_steps(baseline: Baseline, timeline: Timeline, after_failure: bool, again: bool) -> Iterator[Target]:
@@ -87,6 +97,8 @@ def _missing_steps(baseline: Baseline, timeline: Timeline, after_failure: bool, 
         [target] = targets(baseline, timeline.base, step)
         if found := timeline.match(target):
             point = timeline.point(found)
+            if _is_borrowed(point) and timeline.can_measure(target):
+                yield Target(found)
             if point.accepted or not point.breaches or len(point.keys) > len(point.breaches):
                 return
             continue
@@ -106,15 +118,15 @@ def source_can_tell(rule: Rule, timeline: Timeline) -> bool:
     return isinstance(rule.over_time, Change) and all(map(timeline.can_measure, wanted))
 
 
-def needed_since(rule: Rule, timeline: Timeline) -> int:
-    """A rule that first ran before this Unix time has had long enough to get a baseline."""
+def needed_since(rule: Rule, timeline: Timeline, among: Sequence[Baseline] = ()) -> int:
+    """A rule that first ran before this Unix time has had long enough to get a baseline, or one `among` these."""
     base = timeline.base
     if isinstance(rule.over_time, Anomaly) and (points := timeline.series()):
         # It is gathering points, and is new until it has enough.
         return int(base.timestamp()) if day_count(points) >= ENOUGH_DAYS else 0
     baselines = rule.over_time.baselines if isinstance(rule.over_time, Change) else (_YESTERDAY,)
     starts = []
-    for baseline in baselines:
+    for baseline in among or baselines:
         # One point is enough for an average, but not for a spread.
         target = targets(baseline, base)[-1 if baseline.kind == "var" else 0]
         starts.append(target.at - _SLACK / 2 if target.hourly else _midnight(target.at))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from dq_core.judging.readings import GroupKey
 from dq_core.metrics.measures import Value
@@ -24,6 +24,10 @@ Schema = tuple[SchemaColumn, ...]
 PointValue = Value | Mapping[GroupKey, Value] | Schema | None
 # For each of a rule's baselines, the value that it expected, or None if the rule held against it.
 Expected = tuple[Value | None, ...]
+# In place of that, for a point that waits to be accepted because its rule has lost its baseline.
+HELD_BACK: Expected = ()
+# The rule's own run saw it; it was measured later or stored by its own spec; or another spec stored it.
+PointOrigin = Literal["run", "measured", "borrowed"]
 
 
 @dataclass(frozen=True)
@@ -36,15 +40,16 @@ class Acceptance:
 @dataclass(frozen=True)
 class Point:
     value: PointValue
-    # The groups that did not pass. An empty `Expected` marks one that was held back for want of a baseline.
+    # The groups that did not pass.
     breaches: Mapping[GroupKey, Expected] = field(default_factory=dict)
     # The groups that passed only against an accepted level.
     excused: frozenset[GroupKey] = frozenset()
     accepted: Acceptance | None = None
-    # False for a point that was measured later, or that another rule stored.
-    from_run: bool = False
+    origin: PointOrigin = "measured"
     # False until the rule has judged it. Only then is it known whether it may be a baseline.
     judged: bool = True
+    # False for one that is trusted only because it had no baseline of its own.
+    compared: bool = False
 
     def number(self, key: GroupKey) -> Value | None:
         if isinstance(self.value, Mapping):

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dq_core.judging.readings import Reading, Verdict
-from dq_core.metrics.measures import Aggregate, Cells
+from dq_core.metrics.measures import Aggregate, Cells, Value
 from dq_core.planning.gauges import ComparedSide, Gauge
 from dq_core.result import Status, worst
+
+_OTHER_DAYS = "the filter selects rows of other days only; if those are meant, give it an upper end"
 
 
 def no_data(gauge: Gauge, reading: Reading) -> Verdict | None:
@@ -19,6 +21,25 @@ def no_data(gauge: Gauge, reading: Reading) -> Verdict | None:
     if reading.value is None and reading.groups is None:
         return no_value(gauge)
     return None
+
+
+def counted_value(gauge: Gauge, reading: Reading) -> Value | None:
+    """The value that thresholds judge. Rows of other days do not count towards a `row_count`."""
+    return 0 if reading.empty and gauge.zero_when_empty else reading.value
+
+
+def has_only_other_days(reading: Reading) -> bool:
+    """Whether the filter selects rows, but none of the run's own time."""
+    return bool(reading.empty and reading.empty.when)
+
+
+def of_other_days(as_empty: Verdict, as_measured: Verdict) -> Verdict:
+    """Rows of other days cannot stand in for missing ones, and yet they must meet the rule: the worse counts."""
+    if as_empty.status == "pass" or worst([as_empty.status, as_measured.status]) != as_empty.status:
+        return as_measured
+    if as_empty.reason:
+        return as_empty
+    return replace(as_empty, message=f"{as_empty.message} ({_OTHER_DAYS})")
 
 
 def no_value(gauge: Gauge) -> Verdict:
@@ -67,7 +88,7 @@ def _has_no_value(side: ComparedSide, cells: Cells) -> bool:
 def _no_rows(count: Aggregate) -> str:
     table = count.rows.table
     if count.when:
-        return f"no data: {table} has no rows for this base time (rows of other days do not count)"
+        return f"no data: {table} has no rows for this base time ({_OTHER_DAYS})"
     return f"no data: the filter selects no rows of {table}" if count.rows.where else f"{table} is empty"
 
 
@@ -93,6 +114,11 @@ class Usage:
     last_run: int
     last_with_baseline: int | None = None
     last_accepted: int | None = None
+    last_breach: int | None = None
+
+    @property
+    def is_failing(self) -> bool:
+        return self.last_breach == self.last_run != self.last_accepted
 
     def joined(self, later: "Usage") -> "Usage":
         """Both records of one rule's runs as one."""
@@ -102,6 +128,7 @@ class Usage:
             last_run=max(self.last_run, later.last_run),
             last_with_baseline=max(filter(None, [self.last_with_baseline, later.last_with_baseline]), default=None),
             last_accepted=max(filter(None, [self.last_accepted, later.last_accepted]), default=None),
+            last_breach=later.last_breach if later.last_run >= self.last_run else self.last_breach,
         )
 
 
@@ -122,11 +149,9 @@ def no_baseline(own: Usage, others: Sequence[Usage], needed_since: int, *, was_f
     if was_failing:
         return NoBaseline("error", "the rule's last run did not pass, and nothing shows a repair", held_back=True)
     if before := _usage_before_a_move(own, others):
-        moved = f"on {before.source}" if before.source != own.source else f"in the zone {before.timezone}"
-        return NoBaseline("error", f"the rule had a baseline {moved}, and has lost it", held_back=True)
-    if (own.last_accepted or own.first_run) < needed_since:
-        cause = "the rule has run for long enough to have one, but its runs do not fall on the days that it needs"
-        return NoBaseline("error", cause)
+        return NoBaseline("error", f"the rule had a baseline {_where(before, own)}, and has lost it", held_back=True)
+    if decision := overdue(own, needed_since):
+        return decision
     if not own.last_accepted and _waiting_since(own, others) < needed_since:
         cause = (
             "each value of a variable has a history of its own, and this rule's values keep changing. "
@@ -136,13 +161,35 @@ def no_baseline(own: Usage, others: Sequence[Usage], needed_since: int, *, was_f
     return NoBaseline("warn", "the rule is new")
 
 
+def overdue(own: Usage, needed_since: int) -> NoBaseline | None:
+    """Also for a rule that lacks only one of its baselines, and is judged on the others until then."""
+    if (own.last_accepted or own.first_run) >= needed_since:
+        return None
+    return NoBaseline("error", "the rule has run for long enough to have one, but has no run on the days that it needs")
+
+
+def moved_while_failing(own: Usage, others: Sequence[Usage]) -> NoBaseline | None:
+    """A baseline that is measured on a renamed host may be part of the failure that began on the old one."""
+    before = _usage_before_a_move(own, others)
+    if not (before and before.is_failing):
+        return None
+    cause = f"the rule was failing {_where(before, own)}, and has lost the baseline that it had there"
+    return NoBaseline("error", cause, held_back=True)
+
+
+def _where(before: Usage, now: Usage) -> str:
+    return f"on {before.source}" if before.source != now.source else f"in the zone {before.timezone}"
+
+
 def _usage_before_a_move(own: Usage, others: Sequence[Usage]) -> Usage | None:
     """Where the same task ran this rule until it began here, as when a host is renamed."""
     if own.last_with_baseline or own.last_accepted:
         return None
     for other in others:
         same_call = (other.task, other.variables) == (own.task, own.variables)
-        if same_call and other.last_with_baseline and other.last_run < own.first_run:
+        # One that goes on beside this is a second shard. But a failed run may be cleared just after the move.
+        ended = other.last_run < own.first_run or (other.last_run == own.first_run and other.is_failing)
+        if same_call and ended and other.last_with_baseline:
             return other
     return None
 

@@ -5,28 +5,25 @@ A rule over time reads no other rule's points once it has run. That is what keep
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
-from itertools import islice
+from datetime import datetime
+from itertools import islice, pairwise
 
 from dq_core import limits
 from dq_core.errors import RuleError
-from dq_core.judging import policy
+from dq_core.judging import policy, trust
 from dq_core.judging.anomalies import judge_anomaly
 from dq_core.judging.changes import judge_change, judge_grouped_change
 from dq_core.judging.judgement import Judgement, accepted_text
 from dq_core.judging.needs import needed_since
-from dq_core.judging.points import Acceptance, Point, Points, PointValue, SchemaColumn
+from dq_core.judging.points import HELD_BACK, Acceptance, Point, Points, PointValue, SchemaColumn
 from dq_core.judging.policy import Usage
 from dq_core.judging.readings import GroupKey, Reading, Verdict
 from dq_core.judging.schemas import judge_schema
 from dq_core.judging.timeline import Timeline
 from dq_core.metrics.measures import Value
 from dq_core.planning.gauges import Gauge
-from dq_core.spec.assertion import Anomaly
-from dq_core.spec.model import SchemaChange
-
-# After a longer pause with no failure, the data may have moved for good reasons.
-_LONGEST_PAUSE = timedelta(days=7).total_seconds()
+from dq_core.spec.assertion import Anomaly, Change
+from dq_core.spec.model import Rule, SchemaChange
 
 
 def point_value(gauge: Gauge, reading: Reading) -> PointValue:
@@ -61,31 +58,31 @@ class RuleHistory:
     def timeline(self, gauge: Gauge, base: datetime | None = None) -> Timeline:
         return Timeline(self.points, base or gauge.base, gauge.times)
 
-    def start_from(self, stored: Mapping[int, tuple[PointValue, bool]]) -> None:
-        """Gives a new rule the points that its series already has, each with whether some rule breached there."""
-        has_sound_point = False
-        for second, (value, doubtful) in sorted(stored.items()):
-            has_sound_point |= value is not None and not doubtful
-            # A doubtful point serves only if this rule passes on it, and that takes an earlier one.
-            if second not in self.points and (has_sound_point or not doubtful):
-                self._keep(second, Point(value, judged=not doubtful))
+    def start_from(self, of_series: Points) -> None:
+        """Gives a new rule the points that its series already has."""
+        for second, point in trust.starting_points(of_series).items():
+            if second not in self.points or second in self.changed:
+                self._keep(second, point)
 
-    def add_measured(self, second: int, value: PointValue) -> None:
-        """Adds a baseline that was measured from the source. It never replaces a point that has a value."""
-        if second in self.points and self.points[second].value is not None:
+    def add_measured(self, rule: Rule, second: int, value: PointValue) -> None:
+        """Adds a baseline that was measured from the source. It replaces no value that the rule's spec has seen."""
+        before = self.points.get(second)
+        if before and before.origin == "borrowed":
+            value = trust.fuller(rule, before.value, value)
+        elif before and before.value is not None:
             return
-        self._keep(second, Point(value, judged=value is None or not self._may_hide_a_fault(second)))
+        self._keep(second, Point(value, judged=value is None or not trust.may_hide_a_fault(self.points, second)))
 
-    def _may_hide_a_fault(self, second: int) -> bool:
-        """Whether a fault could have begun, or gone on, at a base time that the rule's runs passed over."""
-        earlier = {other: point for other, point in self.points.items() if other < second and point.value is not None}
-        if earlier and self.has_open_breach:
-            return True
-        return any(point.from_run and second - other <= _LONGEST_PAUSE for other, point in earlier.items())
-
-    @property
-    def has_open_breach(self) -> bool:
-        return any(point.breaches and not point.accepted for point in self.points.values())
+    def is_filling(self, gauge: Gauge, value: PointValue = None) -> bool:
+        """Whether runs see a slice grow, as hourly runs see today's. `value` is this run's own reading."""
+        timeline = self.timeline(gauge)
+        runs = [(at, point.value) for at, point in timeline.newest_first() if point.origin == "run"]
+        if value is not None:
+            runs.insert(0, (gauge.base, value))
+        for (later, one), (earlier, other) in pairwise(runs if gauge.times else []):
+            if one != other and timeline.window(later) == timeline.window(earlier):
+                return timeline.open_until() is not None
+        return False
 
     def respell(self, spellings: Mapping[GroupKey, GroupKey]) -> None:
         if spellings:
@@ -98,71 +95,108 @@ class RuleHistory:
             if keep and now not in self.points:
                 self._keep(now, Point(None))
             return verdict
-        self._judge_earlier_points(gauge)
-        timeline = self.timeline(gauge)
-        before = timeline.own_point
-        if gauge.schema is not None and not keep and before and before.is_sound():
-            # Later runs have passed this one, and today's schema says nothing of that day's.
-            value = before.value
-        found = dict(reading.groups) if reading.groups is not None else value
-        judgement = _judge(gauge, reading.value if found is None else found, timeline)
         if not self.has_run:
             self.usage = replace(self.usage, first_run=now, last_run=now)
-        if not judgement.has_baseline:
-            judgement = self._without_baseline(judgement, gauge, timeline, Point(value))
+        self._review_earlier_points(gauge, value)
+        judgement = self._judge_reading(gauge, reading, value, keep)
         if keep and value is not None:
-            self._keep_run(now, Point(value, judgement.breaches, judgement.excused, accept, from_run=True))
-            self._count_run(now, judgement.has_baseline, accepted=accept is not None)
+            point = Point(value, judgement.breaches, judgement.excused, accept, "run", compared=judgement.has_baseline)
+            self._keep_run(now, point)
+            self._count_run(now, self.points[now])
         verdict = policy.with_empty_side(judgement.verdict, gauge, reading)
         if accept and keep and judgement.breaches:
             message = f"{verdict.message}; {accepted_text(gauge.base, accept)}"
             return replace(verdict, status="pass", reason=None, message=message)
         return verdict
 
-    def _judge_earlier_points(self, gauge: Gauge) -> None:
-        now = gauge.base.timestamp()
+    def _review_earlier_points(self, gauge: Gauge, value: PointValue) -> None:
+        now, over_time = int(gauge.base.timestamp()), gauge.check.rule.over_time
+        if any(_is_measured(point) for point in self.points.values()) and self.is_filling(gauge, value):
+            self._drop_measured_points()
         for second in sorted(second for second, point in self.points.items() if not point.judged and second < now):
             point = self.points[second]
-            timeline = self.timeline(gauge, datetime.fromtimestamp(second, gauge.base.tzinfo))
-            judgement = _judge(gauge, point.value, timeline)
-            self._keep(second, replace(point, breaches=judgement.breaches, excused=judgement.excused, judged=True))
+            found = _judge(gauge, point.value, self.timeline(gauge, datetime.fromtimestamp(second, gauge.base.tzinfo)))
+            judged = replace(point, breaches=found.breaches, excused=found.excused, judged=True)
+            self._keep(second, replace(judged, compared=found.has_baseline))
+        if isinstance(over_time, Change) and not all(baseline.is_window for baseline in over_time.baselines):
+            for second, point in trust.found_faulty(self.points, now).items():
+                self._keep(second, point)
 
-    def _without_baseline(self, judgement: Judgement, gauge: Gauge, timeline: Timeline, point: Point) -> Judgement:
-        accepted = timeline.own_point is not None and timeline.own_point.accepted is not None
-        was_failing = timeline.last_breach() is not None and not accepted
-        since = needed_since(gauge.check.rule, timeline)
-        decision = policy.no_baseline(self.usage, self.others, since, was_failing=was_failing)
-        message = f"{judgement.verdict.message}; {decision.cause}"
-        verdict = replace(judgement.verdict, status=decision.status, message=message)
-        return Judgement(verdict, False, dict.fromkeys(point.keys, ()) if decision.held_back else {})
+    def _drop_measured_points(self) -> None:
+        """Measured later, a day is whole. That is no baseline for a run that sees a part of one."""
+        for second, point in list(self.points.items()):
+            if _is_measured(point):
+                self._keep(second, Point(None))
+            elif point.breaches and not point.accepted:
+                self._keep(second, replace(point, judged=False))
+
+    def _judge_reading(self, gauge: Gauge, reading: Reading, value: PointValue, keep: bool) -> Judgement:
+        rule, timeline = gauge.check.rule, self.timeline(gauge)
+        before = timeline.own_point
+        if gauge.schema is not None and not keep and before and before.is_sound():
+            judgement = _judge(gauge, before.value, timeline)
+            message = f"{judgement.verdict.message}; later runs have passed this one, so its own schema is judged again"
+            return replace(judgement, verdict=replace(judgement.verdict, message=message))
+        found = dict(reading.groups) if reading.groups is not None else value
+        judgement = _judge(gauge, reading.value if found is None else found, timeline)
+        decision = policy.moved_while_failing(self.usage, self.others)
+        if not (decision or judgement.has_baseline):
+            was_failing = timeline.last_breach() is not None and not (before and before.accepted)
+            decision = policy.no_baseline(
+                self.usage, self.others, needed_since(rule, timeline), was_failing=was_failing
+            )
+        if decision:
+            held_back = dict.fromkeys(Point(value).keys, HELD_BACK) if decision.held_back else {}
+            return Judgement(_with_decision(judgement.verdict, decision), False, held_back)
+        if judgement.missing and (
+            overdue := policy.overdue(self.usage, needed_since(rule, timeline, judgement.missing))
+        ):
+            return replace(judgement, verdict=_with_decision(judgement.verdict, overdue))
+        return judgement
 
     def _keep_run(self, now: int, point: Point) -> None:
         before = self.points.get(now)
-        # Clearing the task after `dq accept` must not undo it. Only data that has been repaired since does.
-        needs_acceptance = point.breaches or point.excused or (before and before.value == point.value)
-        if before and before.accepted and needs_acceptance and not point.accepted:
+        if before and _outlasts_a_rerun(before, point):
             return
-        taken_on_trust = before and before.value is not None and not before.from_run and not before.breaches
-        if taken_on_trust and point.breaches and not point.accepted:
+        if before and _is_measured(before) and not before.breaches and point.breaches and not point.accepted:
             self.undermined.add(now)
             for second, later in self.points.items():
                 if second > now and later.value is not None and not later.accepted:
                     self.points[second] = replace(later, judged=False)
         self._keep(now, point)
 
-    def _count_run(self, now: int, has_baseline: bool, *, accepted: bool) -> None:
+    def _count_run(self, now: int, point: Point) -> None:
         this_run = replace(
             self.usage,
             first_run=now,
             last_run=now,
-            last_with_baseline=now if has_baseline else None,
-            last_accepted=now if accepted else None,
+            last_with_baseline=now if point.compared else None,
+            last_accepted=now if point.accepted else None,
+            last_breach=now if point.breaches else None,
         )
         self.usage, self.has_run = self.usage.joined(this_run), True
 
     def _keep(self, second: int, point: Point) -> None:
         self.points[second] = point
         self.changed.add(second)
+
+
+def _is_measured(point: Point) -> bool:
+    return point.origin != "run" and point.value is not None
+
+
+def _outlasts_a_rerun(before: Point, rerun: Point) -> bool:
+    # Clearing the task after `dq accept` must not undo that.
+    if before.accepted and (rerun.excused or not rerun.compared or rerun.value == before.value):
+        return rerun.value == before.value or not rerun.breaches
+    # Nor may a rerun of a schema rule's first day hide what has changed since.
+    return isinstance(before.value, tuple) and before.origin == "run" and not rerun.compared
+
+
+def _with_decision(verdict: Verdict, decision: policy.NoBaseline) -> Verdict:
+    return replace(
+        verdict, status=decision.status, reason="no_baseline", message=f"{verdict.message}; {decision.cause}"
+    )
 
 
 def _judge(gauge: Gauge, value: PointValue | Mapping[GroupKey, Value | None], timeline: Timeline) -> Judgement:

@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from fractions import Fraction
 from itertools import count, takewhile
 
-from dq_core.judging.points import WHOLE, Acceptance, Expected, Point, Points
+from dq_core.judging.points import HELD_BACK, WHOLE, Acceptance, Expected, Point, Points
 from dq_core.judging.readings import GroupKey
 from dq_core.metrics.measures import Value
 from dq_core.spec.assertion import Baseline
@@ -131,7 +131,7 @@ class Timeline:
         own = [(self.base, self.own_point)] if self.own_point and self.own_point.accepted else []
         for points in (own, self.newest_first()):
             for at, point in points:
-                if point.accepted and point.breaches.get(key):
+                if point.accepted and point.breaches.get(key, HELD_BACK) != HELD_BACK:
                     return AcceptedLevel(at, point.number(key), point.breaches[key], point.accepted)
                 if point.baseline(key) is not None and key not in point.excused:
                     return None
@@ -153,7 +153,7 @@ class Timeline:
         for at, point in self.newest_first():
             if point.accepted or not point.breaches:
                 return None
-            if any(point.breaches.values()):
+            if any(expected != HELD_BACK for expected in point.breaches.values()):
                 return at
         return None
 
@@ -163,8 +163,13 @@ class Timeline:
         return any(self.point(at).value is None and self.window(at) == window for at in same_day)
 
     def can_measure(self, target: Target) -> bool:
-        """A filter that has not moved since then would compare today with today."""
-        return self.window(target.at) != self.window(self.base)
+        """Whether the source still has the rows as a run at `target` would have found them."""
+        # A filter that has not moved since then would compare today with today.
+        if self.window(target.at) == self.window(self.base):
+            return False
+        # On the 3rd, last month is whole, and this one has two days.
+        month_to_date = all(min(each.format.units) > Unit.DAY and not each.months for each in self.times)
+        return not month_to_date or self.base.day == 1
 
     def open_until(self) -> int | None:
         """When the window ends, if it is a period that is still being filled, such as today or a month."""

@@ -29,22 +29,25 @@ class GroupResult(NamedTuple):
 
 def judge(gauge: Gauge, reading: Reading) -> Verdict:
     """Judges a rule that needs no history."""
-    rule = gauge.check.rule
-    if verdict := policy.no_data(gauge, reading):
-        return verdict
+    verdict = policy.no_data(gauge, reading) or _by_thresholds(gauge, reading, policy.counted_value(gauge, reading))
+    if policy.has_only_other_days(reading):
+        verdict = policy.of_other_days(verdict, _by_thresholds(gauge, reading, reading.value))
+    return verdict
 
-    def judge_one(_key: GroupKey, value: Value | None) -> GroupResult:
-        if value is None:
+
+def _by_thresholds(gauge: Gauge, reading: Reading, value: Value | None) -> Verdict:
+    rule = gauge.check.rule
+
+    def judge_one(_key: GroupKey, own: Value | None) -> GroupResult:
+        if own is None:
             return GroupResult(policy.on_empty(gauge), None, "no_data")
-        return GroupResult(rule.thresholds.status(value), value)
+        return GroupResult(rule.thresholds.status(own), own)
 
     if reading.groups is not None:
         return judge_groups(gauge, reading.groups, judge_one, rule.unit, reading.passed)
-    assert reading.value is not None
-    value = reading.value
+    if value is None:
+        return policy.no_value(gauge)
     remark, details = _workings(gauge, reading.cells)
-    if reading.empty and gauge.zero_when_empty and value:
-        value, remark = 0, f" for this base time (not counting {value:,} of other days)"
     verdict = Verdict(rule.thresholds.status(value), value, f"found {shown(value, rule.unit)}{remark}", None, details)
     return policy.with_empty_side(verdict, gauge, reading)
 

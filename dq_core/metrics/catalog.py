@@ -67,7 +67,11 @@ def _violation(subject: Subject) -> Offence:
     """As with a CHECK constraint, only FALSE breaks the condition; NULL does not."""
     assert subject.options.condition
     parts = subject.reader.condition(subject.options.condition, subject.table, negated=True)
-    return Offence(t.Not(t.all_of(parts)))
+    # NaN would meet every lower bound.
+    bounds = (node for part in parts for node in part.walk() if isinstance(node, t.Compare | t.Between))
+    compared = dict.fromkeys(column for node in bounds for column in t.columns_in(node) if not column.table)
+    nans = filter(None, map(subject.rows.source.dialect.is_nan, compared))
+    return Offence(t.any_of([t.Not(t.all_of(parts)), *nans]))
 
 
 def _invalid_values(subject: Subject) -> Quantity:

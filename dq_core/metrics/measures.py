@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Literal
 
 from dq_core.errors import RuleError
+from dq_core.filters.presence import Ends
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
@@ -31,9 +32,8 @@ class Slice(Node):
     pruning: tuple[Node, ...] = field(default=(), compare=False)
     at: datetime | None = field(default=None, compare=False)
     # Where `where` also selects rows of other days: what a row must meet to show that the run's own have arrived.
-    own_rows: tuple[Node, ...] = field(default=(), compare=False)
-    # Whether it runs from a time to the table's end, so that measuring it later finds more.
-    open_ended: bool = field(default=False, compare=False)
+    own_rows: Node | None = field(default=None, compare=False)
+    ends: Ends = field(default=Ends(False, False), compare=False)
     # `where`, and what could be understood of its `query:` filters.
     understood: tuple[Node, ...] = field(default=(), compare=False)
 

@@ -95,6 +95,18 @@ def _shared_names(primary: Subject, reference: Subject, keys: list[tuple[str, st
     return [(name, name) for name in names if reference.table.has(name)]
 
 
+def uncompared_columns(primary: Subject, reference: Subject) -> str:
+    """Those that a rule with no `fields` cannot pair, as a list in words."""
+    diff = primary.options.diff
+    assert diff
+    if diff.fields is not None:
+        return ""
+    keys = _names(diff.key_fields)
+    paired = {name.lower() for pair in (*keys, *_shared_names(primary, reference, keys)) for name in pair}
+    columns = (*(primary.table.columns or ()), *(reference.table.columns or ()))
+    return ", ".join(column.name for column in columns if column.name.lower() not in paired)
+
+
 def _as_instants(pair: Pair) -> Pair:
     left, right = pair
     if isinstance(left, t.Column) and isinstance(right, t.Column) and left.kind == right.kind:

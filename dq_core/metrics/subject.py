@@ -1,7 +1,7 @@
 """What a metric is given: a table's rows under their filters, and ways to measure them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal, Protocol
 
@@ -52,9 +52,10 @@ class Subject:
         return self.rows.where + self.when
 
     @property
-    def presence(self) -> Aggregate:
-        """A count that is 0 just when the slice has no data."""
-        return Aggregate(self.rows, "COUNT", when=self.rows.own_rows)
+    def presence(self) -> tuple[Aggregate, ...]:
+        """Counts that are 0 when the slice has no data: of all its rows, then of those of the run's own time."""
+        every = Aggregate(self.rows, "COUNT")
+        return (every, replace(every, when=(self.rows.own_rows,))) if self.rows.own_rows else (every,)
 
     def require(self, kinds: Collection[Kind], needs: str, what: str | None = None) -> t.Column:
         if self.column.kind not in (*kinds, Kind.UNKNOWN):

@@ -52,6 +52,8 @@ def _demands(subject: Subject, valid: Valid) -> Iterator[Node]:
             edge = subject.reader.text(bound)
             literal = t.Number(edge) if re.fullmatch(f"-?{NUMBER}", edge) else t.Text(edge)
             yield t.Compare(operator, column, fit(literal, column))
+            if is_nan := subject.rows.source.dialect.is_nan(column):
+                yield t.Not(is_nan)
     for operator, length in ((">=", valid.min_length), ("<=", valid.max_length)):
         if length is not None:
             yield t.Compare(operator, t.Length(_text(subject, "a length")), t.Number(str(length)))

@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from dq_core.errors import Problem, or_error
+from dq_core.errors import Problem, excerpt, or_error
 from dq_core.filters.binding import column_of
 from dq_core.filters.native import FILTER_SLOT
 from dq_core.filters.partitions import Partition, pinned_partition, prunes
-from dq_core.filters.presence import is_open_ended, rows_of_this_run
+from dq_core.filters.presence import Ends, ends_of, own_rows
 from dq_core.filters.spellings import Filter
 from dq_core.filters.variables import Scope, is_dated
 from dq_core.metrics.catalog import METRICS
 from dq_core.metrics.measures import Aggregate, Cell, Constant, Minus, Over, Quantity, Relative, Size, Slice
-from dq_core.metrics.relations import differing_keys, located, same_sides
+from dq_core.metrics.relations import differing_keys, located, same_sides, uncompared_columns
 from dq_core.metrics.subject import Subject
 from dq_core.planning.full_scans import full_scan, refuse_full_scans
 from dq_core.planning.matching import differing_keys_by_join
@@ -25,7 +25,7 @@ from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
 from dq_core.sql.tables import ColumnFacts, TableFacts, TableName
-from dq_core.timevars.expressions import TimeVariable
+from dq_core.timevars.expressions import TimeVariable, Unit
 
 _NO_UPPER_BOUND = "the filter has no upper bound in time, so a retry or a backfill also checks later rows."
 _ESCAPING_OR = "a part after OR has no time condition, so it selects other days too. AND binds tighter: add brackets."
@@ -121,25 +121,36 @@ class _Side:
         self._table_is_dated = is_dated(typed_name, str(self.table), self.reader.times)
         # Those in the table's name, its filters and custom SQL. One in a `condition` selects no other rows.
         self._times = list(self.reader.times)
-        self._open_ended = False
+        # A table for each month still holds other days. One for each day does not.
+        self._table_is_the_slice = self._table_is_dated and (
+            not self._times or any(min(each.format.units) <= Unit.DAY for each in self._times)
+        )
+        # Custom SQL that reads no slice is taken to keep to the days that it names.
+        self._ends = Ends(start=True, end=True)
         self.compares_rows = term.metric == "rows" and not term.query
         self.filter_text = ""
         self.uses_filter = not term.query
 
     @property
+    def _is_open_ended(self) -> bool:
+        return self._ends == Ends(start=True, end=False)
+
+    @property
     def times(self) -> tuple[TimeVariable, ...]:
-        return () if self._open_ended else tuple(dict.fromkeys(self._times))
+        # Measured later, a range with no end holds more days.
+        return () if self._is_open_ended else tuple(dict.fromkeys(self._times))
 
     def period(self) -> tuple[datetime, datetime] | None:
         """Two times between which the rows surely lie, or None."""
-        if not self._times:
+        if not (self._times and self._ends.start):
             return None
         spans = [variable.surroundings(self.base) for variable in self._times]
-        ends = [end for _, end in spans] + ([self.base] if self._open_ended else [])
+        ends = [end for _, end in spans] + ([self.base] if self._is_open_ended else [])
         return min(start for start, _ in spans), max(ends)
 
     def compared(self, value: Quantity | None, presence: Sequence[Aggregate]) -> ComparedSide:
-        return ComparedSide(value, next(iter(presence), None), self.check.rule.on_empty or self.dataset.on_empty)
+        on_empty = self.check.rule.on_empty or self.dataset.on_empty
+        return ComparedSide(value, presence[-1] if presence else None, on_empty)
 
     def gauge(self) -> Gauge:
         if self.term.query:
@@ -173,7 +184,7 @@ class _Side:
             self.source,
             self.table,
             value,
-            presence=(subject.presence,) if subject else (),
+            presence=subject.presence if subject else (),
             filter_text=self.filter_text,
             partition=pinned_partition(subject.rows.understood, subject.table) if subject else (),
             times=self.times,
@@ -191,19 +202,24 @@ class _Side:
         key = (*whole, *own, self.dataset, table.name, self.base.timestamp())
         if key not in self._gauges.slices:
             rows = _slice(self.source, table, whole, own, tuned=self._gauges.tuned)
-            if not self._table_is_dated:
-                rows = _with_own_rows(rows, [*whole, *own], self.base)
+            rows = self._with_ends(rows, t.all_of(part for each in (*whole, *own) for part in each.dated))
             self._gauges.slices[key] = replace(rows, full_scan=self.dataset.allow_full_scan, at=self.base)
         rows = self._gauges.slices[key]
-        self._open_ended = rows.open_ended
-        if rows.open_ended or rows.own_rows:
+        self._ends = rows.ends
+        if self._is_open_ended or rows.own_rows:
             text = self.dataset.filter if whole and whole[0].dated else self.check.rule.filters[-1]
-            self.reader.note(text or "", _NO_UPPER_BOUND if rows.open_ended else _ESCAPING_OR)
+            self.reader.note(text or "", _NO_UPPER_BOUND if self._is_open_ended else _ESCAPING_OR)
         if table.partition_keys and reads_rows and not (rows.pruning or rows.full_scan):
             raise full_scan(table, self.filter_text)
         columns = tuple(column_of(table, name) for name in self.term.columns)
         when = tuple(dict.fromkeys(part for each in own for part in each.fixed if part not in rows.where))
         return Subject(self.term.metric, table, rows, when, columns, self.check.rule.options, self.base, self.reader)
+
+    def _with_ends(self, rows: Slice, dated: Node) -> Slice:
+        """Keeps rows of other days from standing in for a day that is missing."""
+        if self._table_is_the_slice:
+            return replace(rows, ends=Ends(start=True, end=True))
+        return replace(rows, ends=ends_of(dated), own_rows=own_rows(dated, self.base))
 
     def _check_clock(self, whole: list[Filter], own: list[Filter]) -> None:
         """A slice by the clock is another one on each try, and the newest partition is never missing."""
@@ -225,7 +241,7 @@ class _Side:
         self.uses_filter = subject is not None
         names_the_table = self.table in query.parts or self.table.short.lower() in query.words
         # A query of the day's table, or of its own day of the checked table, counts 0 when the slice is empty.
-        picks_a_day = query.dated and "$" in (self.dataset.filter or "")
+        picks_a_day = query.moves and "$" in (self.dataset.filter or "")
         if not subject and names_the_table and (self._table_is_dated or picks_a_day):
             subject = self.subject()
         return self.plain(Cell(self.source, query, self.dataset.allow_full_scan), subject)
@@ -254,16 +270,6 @@ def _slice(source: Catalog, table: TableFacts, whole: list[Filter], own: list[Fi
     ranges = [bound for part in (*where, *implied) for bound in source.dialect.implied(part)] if tuned else []
     parts = tuple(dict.fromkeys(ranges + where))
     return Slice(source, table.name, parts, pruning=tuple(pruning), understood=(*parts, *implied))
-
-
-def _with_own_rows(rows: Slice, filters: list[Filter], base: datetime) -> Slice:
-    """Keeps rows of other days from standing in for a day that is missing."""
-    dated = [part for each in filters for part in each.dated]
-    if is_open_ended(dated):
-        return replace(rows, own_rows=rows_of_this_run(dated, base), open_ended=True)
-    if all(each.own_rows for each in filters if each.dated):
-        return replace(rows, own_rows=tuple(part for each in filters for part in each.own_rows))
-    return rows
 
 
 def _clock_message(read: Filter) -> str:
@@ -301,13 +307,17 @@ def _rows_compared(primary: _Side, reference: _Side, *, tuned: bool) -> Gauge:
     count, listing = differing_keys(mine, theirs)
     if tuned and (joined := differing_keys_by_join(mine, theirs)):
         count = replace(count, query=joined)
+    if left_out := uncompared_columns(mine, theirs):
+        primary.reader.note(
+            "", f"diff(rows, ...) leaves out the columns that only one side has: {excerpt(left_out, 200)}."
+        )
     value = count if primary.check.rule.comparison == "diff" else Over(count, theirs.count(), endless=True)
     return replace(
         primary.plain(value, mine),
-        presence=(mine.presence, theirs.presence),
+        presence=mine.presence + theirs.presence,
         offenders=Offenders(replace(listing, limit=primary.check.rule.sampling.limit), count.full_scan),
         times=_times_of_both(primary.times, reference.times),
-        sides=(primary.compared(None, [mine.presence]), reference.compared(None, [theirs.presence])),
+        sides=(primary.compared(None, mine.presence), reference.compared(None, theirs.presence)),
     )
 
 

@@ -8,6 +8,7 @@ from datetime import time
 from dq_core.errors import Mistake, Problem, RuleError, SpecError, excerpt
 from dq_core.filters import native
 from dq_core.filters.binding import bind
+from dq_core.filters.presence import holds_a_date
 from dq_core.filters.spellings import Filter, read_filter
 from dq_core.filters.traps import newest_day_readings
 from dq_core.filters.variables import Scope
@@ -118,7 +119,6 @@ class Reader:
             moving=moving,
             implied=implied,
             dated=tuple(_bound_if_possible(part, table, self.source) for part in rendered.dated),
-            own_rows=tuple(_understood(rendered.own_rows, table, self.source)),
             clock=(*rendered.clock, *(() if rendered.dated else newest_day_readings([*parts, *implied], table))),
             notes=tuple(_midnight_notes(moving, rendered.times)),
         )
@@ -138,7 +138,9 @@ def _understood(parts: tuple[Node, ...], table: TableFacts, source: Catalog) -> 
 
 
 def _bound_if_possible(part: Node, table: TableFacts, source: Catalog) -> Node:
-    return next(_understood((part,), table, source), part)
+    """A part that we cannot read stands as an opaque one, which may set both ends of the slice."""
+    bound = next(_understood((part,), table, source), None)
+    return bound if bound and holds_a_date(bound) else t.Native((), moves=True)
 
 
 def _midnight_notes(moving: tuple[Node, ...], times: tuple[TimeVariable, ...]) -> Iterator[str]:

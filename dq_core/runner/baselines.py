@@ -17,6 +17,7 @@ from dq_core.judging.policy import Usage
 from dq_core.judging.readings import Reading, Verdict
 from dq_core.judging.rule_history import RuleHistory, point_value
 from dq_core.judging.timeline import Timeline
+from dq_core.judging.trust import has_open_breach
 from dq_core.judging.verdicts import judge
 from dq_core.planning.gauges import Gauge
 from dq_core.runner.options import RunOptions
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 Build = Callable[[Check, datetime], Gauge]
 Read = Callable[[Gauge], Reading]
+_NOT_YET_READ = Point(0, origin="run")
 
 
 @dataclass
@@ -130,14 +132,16 @@ class Baselines:
 
     def _choose(self, rule: _Rule, read: Read | None) -> list[int]:
         """Each rule has a limit of its own, so that no other rule can use it up."""
+        if rule.history.is_filling(rule.gauges[0]):
+            return []
         # This run's own base times will be known by the time that a later one is judged.
-        coming = {_second(gauge): Point(0) for gauge in rule.gauges if not (read and _has_no_value(gauge, read))}
+        coming = {_second(gauge): _NOT_YET_READ for gauge in rule.gauges if not (read and _has_no_value(gauge, read))}
         points = rule.history.points | coming
         tried = rule.measured | {_second(gauge) for gauge in rule.gauges}
         wanted: dict[int, None] = {}
         for gauge in rule.gauges:
             timeline = Timeline(points, gauge.base, gauge.times)
-            failed = rule.history.has_open_breach
+            failed = has_open_breach(rule.history.points)
             for target in needs.to_measure(gauge.check.rule, timeline, after_failure=failed, again=bool(read)):
                 wanted[int(target.at.timestamp())] = None
         missing = [second for second in wanted if second not in tried]
@@ -158,7 +162,7 @@ class Baselines:
             # Custom SQL that names its own days gives 0 for a purged one, and cannot say which it is.
             if value == 0 and not gauge.presence and gauge.check.rule.terms[0].query:
                 value = None
-            rule.history.add_measured(_second(gauge), value)
+            rule.history.add_measured(gauge.check.rule, _second(gauge), value)
             self._series_points.append(SeriesPoint(rule.key.series, _second(gauge), value))
 
     def judge(self, gauge: Gauge, reading: Reading) -> Verdict:
@@ -238,6 +242,6 @@ def _note_unmeasured(rule: _Rule, at: datetime, error: RuleError) -> None:
     A missing table or column means that there is none. Any other error fails the rule.
     """
     if error.reason in ("no_table", "no_column"):
-        rule.history.add_measured(int(at.timestamp()), None)
+        rule.history.add_measured(rule.gauges[0].check.rule, int(at.timestamp()), None)
     else:
         rule.error = RuleError(f"measuring the baseline at {at:%Y-%m-%d %H:%M}: {error}", error.reason)

@@ -26,7 +26,6 @@ from dq_core.runner.outcomes import Outcome, collect_rows
 from dq_core.runner.rehearsal import rehearse
 from dq_core.runner.rounds import Rounds, session_of
 from dq_core.spec.model import Check, SourceName, Spec
-from dq_core.sql.tables import TableName
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -82,35 +81,28 @@ class Run:
         self._rounds.cancel()
 
     def _execute(self) -> list[Result]:
-        for _ in range(_MOST_TRIES):
+        for tries_left in reversed(range(_MOST_TRIES)):
             outcomes, baselines = self._measure_and_judge()
-            changed = self._changed_tables(outcomes)
-            if not changed:
+            changed = {session: or_error(session.forget_changed_tables) for session in self._opened.values()}
+            names = [str(table) for found in changed.values() if isinstance(found, list) for table in found]
+            if not (names and tries_left):
                 break
-            log.info("The definition of %s changed while it was measured. Measuring again.", changed[0])
+            log.info("The definition of %s changed while it was measured. Measuring again.", ", ".join(names))
             self._gauges = self._new_gauges(Memory())
-        else:
-            error = RuleError(f"the definition of {changed[0]} kept changing while it was measured.", "busy")
-            for outcome in outcomes:
-                outcome.verdict, outcome.rows = Verdict.of_error(error), None
-            return self._kept(outcomes, None)
+        for session, found in changed.items():
+            if found:
+                unsettled = RuleError(f"{', '.join(names)} kept changing its definition while it was measured.", "busy")
+                self._withdraw_passes(outcomes, session, found if isinstance(found, RuleError) else unsettled)
         self._notes += [str(note) for outcome in outcomes if outcome.gauge for note in outcome.gauge.notes]
         self._rounds.check_cancelled()
         return self._kept(outcomes, baselines)
 
-    def _changed_tables(self, outcomes: list[Outcome]) -> list[TableName]:
-        """Where a source cannot say, what passed on it becomes an error."""
-        changed: list[TableName] = []
-        for session in self._opened.values():
-            found = or_error(session.forget_changed_tables)
-            if not isinstance(found, RuleError):
-                changed += found
-                continue
-            for outcome in outcomes:
-                reads_it = any(self._sessions[dataset.source] is session for dataset in outcome.check.datasets)
-                if reads_it and outcome.verdict.status in ("pass", "warn"):
-                    outcome.verdict = Verdict.of_error(found)
-        return changed
+    def _withdraw_passes(self, outcomes: list[Outcome], session: Session, error: RuleError) -> None:
+        """What passed may rest on a definition that the table no longer had."""
+        for outcome in outcomes:
+            reads_it = any(self._sessions[dataset.source] is session for dataset in outcome.check.datasets)
+            if reads_it and outcome.verdict.status in ("pass", "warn"):
+                outcome.verdict = Verdict.of_error(error)
 
     def _new_gauges(self, memory: Memory) -> Gauges:
         return Gauges(self._sessions.__getitem__, self._options.variables, self._options.tuned, memory=memory)
@@ -174,12 +166,11 @@ class Run:
                 raise
             raise RuleError(error.problems[0].message) from None
 
-    def _kept(self, outcomes: list[Outcome], baselines: Baselines | None) -> list[Result]:
+    def _kept(self, outcomes: list[Outcome], baselines: Baselines) -> list[Result]:
         results = self._results(outcomes)
 
         def write(connection: "Connection") -> None:
-            if baselines:
-                baselines.write(connection)
+            baselines.write(connection)
             write_runs(connection, results, self._options.origin, [check.table for check in self._spec.checks])
 
         failure = or_error(self._store.write, write) if self._store else None

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,8 +21,7 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]|\r(?!\n)")
 _SQL_KEYS = ("filter", "query", "condition", "failedRowsQuery")
 _PROSE_KEYS = ("name", "description")
-_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`")
-_SQL_COMMENT = re.compile("--|#")
+_QUOTED_OR_COMMENT = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`|(?P<comment>(?:--|#).*)(?P<ending>\n?)")
 _JSON_ESCAPE = re.compile(rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 _CORE_TAG = "tag:yaml.org,2002:"
 
@@ -33,10 +31,8 @@ class Document:
     name: str
     data: Any = None
     lines: dict[Keys, int] = field(default_factory=dict)
-
-    @property
-    def is_file(self) -> bool:
-        return bool(self.lines)
+    # None for a spec that was given as Python values.
+    path: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,9 @@ def read_file(path: Path, name: str) -> Place:
             content = file.read(limits.SPEC_BYTES + 1)
     except OSError as error:
         _refuse(Location(name), f"cannot read the file: {error.strerror}.")
-    return read_bytes(content, name)
+    root = read_bytes(content, name)
+    root.document.path = path.resolve()
+    return root
 
 
 def read_bytes(content: bytes, name: str) -> Place:
@@ -154,7 +152,7 @@ class _Builder:
 
     @cached_property
     def _lines(self) -> list[str]:
-        return [*self.content.decode(json.detect_encoding(self.content)).splitlines(), ""]
+        return self.content.decode(json.detect_encoding(self.content)).splitlines()
 
     def finish(self, data: object) -> Place:
         self.problems.raise_any()
@@ -211,25 +209,24 @@ class _Builder:
         return merged | own
 
     def _refuse_stretched_comment(self, node: yaml.ScalarNode, keys: Keys) -> None:
-        has_comment = keys and keys[-1] in _SQL_KEYS and _SQL_COMMENT.search(_QUOTED.sub("", node.value))
-        if has_comment and node.style != "|" and any(self._folded_comments(node)):
+        spans_lines = node.end_mark.line > node.start_mark.line and node.style != "|"
+        if spans_lines and keys and keys[-1] in _SQL_KEYS and self._has_folded_comment(node):
             message = "YAML folds these lines into one, so the SQL comment would swallow what follows it."
             self._add(keys, f"{message} Write `{keys[-1]}: |` to keep the line breaks.")
 
-    def _folded_comments(self, node: yaml.ScalarNode) -> Iterator[str]:
-        """The SQL comments that stand at the end of a line which YAML joins to the next."""
+    def _has_folded_comment(self, node: yaml.ScalarNode) -> bool:
+        """Whether a SQL comment in the value is made of several lines of the file."""
         lines = self._lines[node.start_mark.line : node.end_mark.line + 1]
-        lines[-1] = lines[-1][: node.end_mark.column]
-        lines[0] = "" if node.style == ">" else lines[0][node.start_mark.column + bool(node.style) :]
-        for line, following in pairwise(lines):
-            if node.style == "'":
-                line = line.replace("''", "'")
-            elif node.style == '"':
-                # A backslash at the end joins two lines on purpose, and \n ends a comment.
-                line = "" if line.endswith("\\") else line.rpartition("\\n")[2]
-            comment = _SQL_COMMENT.search(_QUOTED.sub("", line))
-            if comment and following.strip() and f"{line.strip()}\n" not in node.value:
-                yield comment.group()
+        if node.style == "'":
+            lines = [line.replace("''", "'") for line in lines]
+        # How a YAML library wraps a long text in double quotes. Its line breaks are then all written as \n.
+        is_wrapped = node.style == '"' and all(line.endswith("\\") for line in lines[:-1])
+        for match in _QUOTED_OR_COMMENT.finditer(node.value):
+            if match["comment"] and not (is_wrapped and match["ending"]):
+                comment = match["comment"].rstrip()
+                if not any(comment in line for line in lines):
+                    return True
+        return False
 
     def _refuse_look_alikes(self, node: yaml.ScalarNode, keys: Keys) -> None:
         """YAML takes these as part of the value, so that `[a，b]` is one item which matches nothing."""

@@ -37,6 +37,10 @@ class Dialect:
         """A user's own condition, in a form that selects the same rows wherever in a statement it stands."""
         return condition
 
+    def is_nan(self, column: t.Column) -> Node | None:
+        """A test for NaN, on an engine that takes it for a number greater than all others."""
+        return None
+
     def refuse_inexact(self, measured: Node, period: tuple[datetime, datetime] | None) -> None:
         """Raises RuleError for what the engine would measure wrongly. `period` holds the rows, if that is known."""
 

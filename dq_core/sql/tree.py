@@ -41,6 +41,7 @@ class Moment(Node):
 
     value: datetime
     kind: Kind
+    moves: bool = field(default=False, compare=False)
 
 
 class Word(Node):
@@ -192,7 +193,7 @@ class Native(Condition):
     words: frozenset[str] = frozenset()
     moments: tuple[datetime, ...] = ()
     # Whether a variable put a date or a time in it.
-    dated: bool = field(default=False, compare=False)
+    moves: bool = field(default=False, compare=False)
 
 
 class Item(Node):

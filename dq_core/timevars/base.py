@@ -12,7 +12,7 @@ _YEARS = range(1900, 2200)
 _COMPACT = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
 # By the number of digits. Fewer would be a time before September 2001, and are far likelier a mistyped date.
 _UNIX_TICKS = {10: 1, 13: 1000}
-_STARTS_WITH_A_DAY = r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_YEAR_SECONDS = 366 * 86_400
 _ISO = re.compile(r"\d{4}-?\d\d-?\d\d([Tt ].+)?")
 
 
@@ -69,12 +69,13 @@ def _read(text: str) -> datetime:
         return datetime.fromisoformat(text)
     if len(text) in _COMPACT:
         return datetime.strptime(text, _COMPACT[len(text)])
-    # 2026030502 is also a Unix time, in 2034; whoever types it means an hour of 5 March.
-    if re.match(_STARTS_WITH_A_DAY, text):
+    ticks = _UNIX_TICKS.get(len(text))
+    # 2026030502 is also a Unix time, years from now; whoever types it means an hour of 5 March.
+    if re.match(r"20\d\d", text) and not (ticks and int(text) // ticks < datetime.now(UTC).timestamp() + _YEAR_SECONDS):
         raise Mistake(f"it looks like a date, but has {len(text)} digits rather than 8 or 14")
-    if len(text) not in _UNIX_TICKS:
+    if not ticks:
         raise Mistake(f"it has {len(text)} digits, where a date has 8 or 14 and a Unix time 10 or 13")
-    return datetime.fromtimestamp(int(text) // _UNIX_TICKS[len(text)], UTC)
+    return datetime.fromtimestamp(int(text) // ticks, UTC)
 
 
 def shift(moment: datetime, *, months: int = 0, days: int = 0, seconds: int = 0) -> datetime:

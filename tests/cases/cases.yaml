@@ -322,7 +322,7 @@ onEmpty lets an empty side be compared, and excuses nothing:
 other days do not stand in for a missing one:
   table: dq_times
   filter: null
-  variables: {day: "2026-03-09", kind: "77"}
+  variables: {day: "2026-03-09", kind: "77", id: "200101"}
   cases:
     - [{assertion: row_count > 0, filter: "day >= '$[yyyy-mm-dd-1]'"}, pass, "2"]
     - [{assertion: row_count > 0, filter: "day > '$[yyyy-mm-dd-1]'"}, fail, "0"]
@@ -338,6 +338,16 @@ other days do not stand in for a missing one:
     - [{assertion: missing_count(day) = 0, filter: "day_number = $[yyyymmdd] OR day_number = 20260304"}, fail, no_data]
     - [{assertion: row_count > 0, filter: "day_number = $[yyyymmdd-1] OR day_number = 20260304"}, pass, "2"]
     - [{assertion: row_count > 0, filter: "day > '$[yyyy-mm-dd+9]' OR day IS NULL"}, pass, "1"]
+    - [{assertion: row_count = 0, filter: "day > '$[yyyy-mm-dd-1]'"}, fail, "1"]
+    - [{assertion: row_count = 0, filter: "day_number = 0 OR day < '$[yyyy-mm-dd-365]'"}, fail, "1"]
+    - [{assertion: violation_count = 0, condition: day_number < 20260306, filter: "day >= '$[yyyy-mm-dd]'", onEmpty: pass}, fail, "1"]
+    - [{assertion: distinct_count(day) > 0, filter: "day >= '$[yyyy-mm-dd+9]'", onEmpty: pass}, pass, no_data]
+    - [{assertion: missing_count(day) = 0, filter: "day >= '$[yyyy-mm-dd]' OR day_text >= '$[yyyymmdd]'"}, fail, no_data]
+    - [{assertion: missing_count(day) = 0, filter: "day >= '$[yyyy-mm-dd]' OR day_text >= '$[yyyymmdd-1]'"}, pass, "0"]
+    - [{assertion: missing_count(day) = 0, filter: "NOT (day < '$[yyyy-mm-dd]')"}, fail, no_data]
+    - [{assertion: missing_count(day) = 0, filter: "day >= '$[yyyy-mm-dd-1]' AND day <> '$[yyyy-mm-dd-1]'"}, fail, no_data]
+    - [{assertion: missing_count(day) = 0, filter: "day >= '$[yyyy-mm-dd]' AND day < '$[yyyy-mm-dd+9]'"}, pass, "0"]
+    - [{assertion: row_count > 0, filter: "day_number >= ${id}"}, pass, "3"]
     - [{assertion: missing_count(day) = 0, filter: "day = '${day}'"}, fail, no_data]
     - [{assertion: missing_count(day) = 0, filter: "query: day_text = '${day}'"}, fail, no_data]
     - [{assertion: missing_count(day) = 0, filter: "day_text = '${kind}'"}, pass, "0"]

@@ -76,7 +76,7 @@ def test_a_reference_tells_apart_what_the_checked_column_does_not(mysql):
 @pytest.mark.parametrize(
     "text",
     [
-        "z IS NULL", "ISNULL(z)", "(z) IS NULL AND n >= 0", "n < 0 OR (`z` is null) -- why", "NOT (z IS NOT NULL)",
+        "z IS NULL", "ISNULL(z)", "(z) IS NULL AND n >= 0", "n < 0 OR (`z` is null) -- why", "NOT (z IS NOT NULL)", "!(z IS NOT NULL)",
         "z IS NOT NULL", "NOT z IS NULL", "(z IS NULL) = 1", "IF(z IS NULL, 1, 0) = 1",
         "n BETWEEN 0 AND 9 AND z IS NULL", "CASE WHEN n > 0 AND z IS NULL THEN 1 END = 1", "n < 0 || z IS NULL",
     ],
@@ -152,10 +152,10 @@ def test_nan_meets_no_bound(duck):
     duck.create("t", {"x": "double", "y": "float"}, [(float("nan"),) * 2, (1.0,) * 2, (None,) * 2])
     rules = [{"assertion": f"invalid_count({c}) = 0", "valid": {edge: 1}} for c in "xy" for edge in ("min", "max")]
     rules += [
-        {"assertion": "violation_count = 0", "condition": text} for text in ("x > 0", "0 <= x * 2", "ABS(y) >= 0")
+        {"assertion": "violation_count = 0", "condition": text} for text in ("x > 0", "0 <= x * 2", "NOT (y < 0)")
     ]
     assert outcomes(duck.run(rules)) == [("fail", "1")] * 7
-    assert duck.check("min(x) >= 0").reason == "bad_value"
+    assert duck.check("min(x) >= 0").reason == duck.check("max(x) < 9", filter="x > 0").reason == "bad_value"
 
 
 def test_groups_that_do_not_fit_the_disk_are_their_rules_error(mariadb, monkeypatch):
@@ -165,3 +165,16 @@ def test_groups_that_do_not_fit_the_disk_are_their_rules_error(mariadb, monkeypa
         ["row_count(group_by=k) = 1", {"assertion": "n = 1", "n": {"query": "SELECT 1"}}]
     ).checks
     assert (grouped.reason, "No space left on device" in grouped.message, after.status) == ("no_space", True, "pass")
+
+
+def test_a_table_of_the_month_still_needs_the_days_rows(mariadb):
+    mariadb.create(
+        "t_202603", {"d": "date", "ts": "datetime", "pt": "text"}, [("2026-03-09", "2026-03-09", "20260309")]
+    )
+    day = "'$[yyyy-mm-dd-1]'"
+    for text in (f"d >= {day}", f"GREATEST(d, ts) >= {day}", f"pt >= DATE_FORMAT({day}, '%Y%m%d')"):
+        assert mariadb.check("missing_count(d) = 0", "t_$[yyyymm]", text).reason == "no_data"
+
+
+def test_a_table_of_the_servers_own_can_be_checked(mysql):
+    assert mysql.check("row_count > 0", "information_schema.schemata").status == "pass"

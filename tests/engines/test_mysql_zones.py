@@ -22,7 +22,7 @@ def fill(db):
     db.create("t", {"n": "INT PRIMARY KEY", "ts": "instant"}, list(enumerate(instants)))
     db.execute("CREATE VIEW by_day AS SELECT n, DATE(ts) AS day FROM t")
     db.execute("CREATE VIEW nested AS SELECT * FROM by_day")
-    db.execute("CREATE VIEW passed_on AS SELECT n, ts, DATE '2026-01-01' AS since FROM t")
+    db.execute("CREATE VIEW passed_on AS SELECT DISTINCT ts, n, DATE '2026-01-01' AS since FROM t WHERE ts IS NOT NULL")
     db.execute("CREATE TABLE virtual_day (n INT PRIMARY KEY, ts TIMESTAMP NULL, day DATE AS (DATE(ts)), KEY (day))")
     db.execute("INSERT INTO virtual_day (n, ts) SELECT * FROM t")
 
@@ -41,7 +41,8 @@ def total(db, table, text, at, **options):
 def test_a_computed_day_is_exact_or_says_how_to_load_the_tables(mysql, table):
     wanted = fill(mysql)
     assert total(mysql, table, DAY, IN_SUMMER).value == wanted(IN_SUMMER)
-    for check in (total(mysql, table, DAY, ACROSS), total(mysql, table, "day = '2026-03-07'", IN_SUMMER)):
+    for text, at in ((DAY, ACROSS), ("day = '2026-03-07'", IN_SUMMER), ("day <= '$[yyyy-mm-dd]'", IN_SUMMER)):
+        check = total(mysql, table, text, at)
         assert (check.status, "mysql_tzinfo_to_sql" in check.message) == ("error", True)
 
 

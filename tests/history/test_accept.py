@@ -130,6 +130,7 @@ def test_a_backfill_accepts_a_whole_tables_stored_points_and_no_other_rules_fail
     shop = Shop(mariadb, tmp_path, WHOLE)
     shrink(shop, 1)
     shop.statuses(DAILY, range(3))
+    assert shop.backfill(DAILY, 1, 2, "--accept") == 0
     assert shop.backfill([DAILY, "row_count = 0"], 1, 2, "--accept") == 1
     assert shop.today(DAILY, 3).status == "pass"
 
@@ -139,3 +140,19 @@ def test_a_backfill_with_no_store_judges_every_day_and_keeps_an_outage_red(shop,
     assert shop.backfill(RULES[:2], 0, 69, "--format", "json", history="none") == 1
     runs = json.loads(capsys.readouterr().out)["runs"]
     assert [[check["status"] for check in run["checks"]] for run in runs] == [["pass"] * 2] * 28 + [["fail"] * 2] * 42
+
+
+def test_a_day_can_be_accepted_again_at_another_level(shop):
+    for share in (0.5, 0.2):
+        shop.load(0, share)
+        check = shop.run(DAILY, 0)
+        assert (check.status, "accept_command" in check.details) == ("fail", True)
+        shop.accept(DAILY, 0)
+        assert shop.run(DAILY, 0).status == "pass"
+
+
+def test_an_acceptance_outlasts_an_edit_of_the_threshold(shop):
+    shrink(shop, 1)
+    shop.statuses(RULES[1], range(4))
+    shop.accept(RULES[1], 3)
+    assert shop.run(RULES[1].replace("30", "35"), 4).status == "pass"

@@ -1,8 +1,10 @@
 """Which point a rule takes as its baseline, and what it says when it has none."""
 
+import itertools
+
 import pytest
 
-from tests.history.shop import WHOLE, Shop, dt
+from tests.history.shop import WHOLE, Shop, at, dt
 
 DAILY = "change 1 day ago percent for sum(n) between -30% and 30%"
 WEEKLY = "change 7 days ago percent for sum(n) between -30% and 30%"
@@ -17,6 +19,10 @@ def shop(mariadb, tmp_path):
 @pytest.fixture
 def whole(mariadb, tmp_path):
     return Shop(mariadb, tmp_path, WHOLE)
+
+
+def letters(shop, rules, days):
+    return "".join(status[0].upper() for status in shop.statuses(rules, days))
 
 
 def lose(shop, days):
@@ -78,14 +84,97 @@ def test_editing_the_threshold_or_renaming_the_spec_does_not_end_an_outage(maria
     assert shop.today(DAILY.replace("30", "95"), 7).status == "pass"
 
 
-def test_a_rule_that_demands_growth_is_judged_for_each_step(whole):
-    rule = "change 1 day ago for max(n) between 50 and 150"
-    found = []
-    for day, total in enumerate([1000, 1100, 1130, 1160, 1400, 1500]):
+@pytest.mark.parametrize(
+    ("band", "totals", "statuses"),
+    [
+        ("50 and 150", [1000, 1100, 1130, 1160, 1400, 1500], "WPFFPP"),
+        ("50 and 150", [1000, 1100, *range(1600, 2900, 100)], "WP" + "F" * 13),
+        ("0 and 150", [1000, 1100, 1200, 500, 1400, 1500], "WPPFPP"),
+    ],
+)
+def test_a_growing_table_is_compared_with_what_it_would_have_grown_to(whole, band, totals, statuses):
+    for day, total in enumerate(totals):
         whole.db.execute(f"UPDATE t SET n = {total} WHERE dt = '{dt(day)}'")
-        found.append(whole.today(rule, day))
-    assert [check.value for check in found[1:]] == ["100", "30", "30", "100", "100"]
-    assert "100 in each of 3 steps against 1,100" in found[4].message
+    assert letters(whole, f"change 1 day ago for max(n) between {band}", range(len(totals))) == statuses
+
+
+def test_an_outage_in_a_rules_first_week_does_not_become_its_baseline(whole):
+    lose(whole, range(3, 12))
+    assert letters(whole, WEEKLY, range(22)) == "W" * 7 + "F" * 5 + "P" * 10
+
+
+def test_nor_does_one_whose_earlier_days_are_purged(shop):
+    lose(shop, range(-3, 9))
+    shop.db.execute(f"DELETE FROM t WHERE dt < '{dt(-7)}'")
+    assert letters(shop, WEEKLY, range(16)) == "F" * 9 + "P" * 7
+
+
+@pytest.mark.parametrize("rule", [DAILY, "anomaly detection for sum(n)"])
+def test_a_spec_that_saw_no_fault_does_not_end_the_outage_of_a_renamed_one(shop, rule):
+    lose(shop, range(1, 12))
+    shop.backfill(rule, -20, 9)
+    for day in range(10):
+        shop.db.run_spec(shop.spec("sum(n) > 0", "plain"), at=at(day).replace("T02", "T03"), history=shop.history)
+    renamed = shop.db.run_spec(shop.spec(rule, "renamed"), at=at(10).replace("T02", "T03"), history=shop.history)
+    assert renamed.status == "fail"
+
+
+@pytest.mark.parametrize(("seen", "now"), [(0.1, 1), (1, 0.1)])
+@pytest.mark.parametrize(("today", "status"), [(0.1, "fail"), (1, "pass")])
+def test_of_another_specs_point_and_the_source_the_fuller_is_the_baseline(shop, seen, now, today, status):
+    shop.load(0, seen)
+    shop.run("sum(n) > 0", 0, name="plain")
+    shop.load(0, now)
+    shop.load(1, today)
+    assert shop.run(DAILY, 1).status == status
+
+
+def test_a_lenient_twin_does_not_forget_a_group_for_a_strict_rule(shop):
+    shop.db.execute(f"DELETE FROM t WHERE g = 'west' AND dt > '{dt(0)}'")
+    assert letters(shop, [GROUPED, {"assertion": GROUPED, "onEmpty": "pass"}], range(4)) == "PFFF"
+
+
+def test_a_group_that_was_a_mistake_is_not_missed_once_its_day_is_repaired(shop):
+    shop.load(1, groups=["east", "west", "junk"])
+    assert letters(shop, GROUPED, range(3)) == "PWF"
+    shop.load(1)
+    assert letters(shop, GROUPED, [1, 3]) == "PP"
+
+
+@pytest.mark.parametrize("filter", [WHOLE, "dt = '$[yyyymmdd]'"])
+@pytest.mark.parametrize("first_day", [2, 3])
+def test_renaming_the_host_does_not_end_an_outage(mariadb, tmp_path, filter, first_day):
+    shop = Shop(mariadb, tmp_path, filter)
+    lose(shop, range(1, 9))
+    shop.statuses(DAILY, range(3))
+    shop.db.url = shop.db.url.replace("127.0.0.1", "localhost")
+    assert shop.statuses(DAILY, [first_day, 4]) == ["error", "error"]
+    shop.accept(DAILY, 4)
+    assert shop.today(DAILY, 5).status == "pass"
+
+
+def test_a_period_that_is_still_filling_is_not_compared_with_a_whole_one(mariadb, tmp_path):
+    month = Shop(mariadb, tmp_path, "dt LIKE '$[yyyymm]%'", days=range(-28, 3))
+    assert month.run("change 1 month ago percent for row_count > -30%", 2).reason == "no_baseline"
+    today = Shop(mariadb, tmp_path, days=[-1])
+    found = ""
+    for day, hour in itertools.product(range(3), (1, 2, 3)):
+        today.load(day, hour / 3)
+        result = mariadb.run_spec(today.spec(DAILY), at=f"2026-03-0{day + 1}T0{hour}:00", history=today.history)
+        found += result.status[0].upper()
+    assert found == "FWW" + "PPP" * 2
+
+
+def test_a_lasting_failure_says_when_its_baseline_was_never_checked(shop):
+    lose(shop, [-1])
+    shop.run(DAILY, 0)
+    assert "2026-02-28 02:00 was never checked" in shop.run(DAILY, 1).message
+    shop.load(-1)
+    assert letters(shop, DAILY, [-1, 1]) == "PP"
+
+
+def test_one_of_several_baselines_cannot_be_missing_for_ever(whole):
+    assert letters(whole, "change 2 days ago and 3 days ago for sum(n) > -99", [0, 2, 4]) == "WPE"
 
 
 def test_each_group_steps_back_alone(shop):
@@ -198,3 +287,17 @@ def test_a_failed_schema_day_is_green_when_it_is_cleared_after_the_repair(whole)
     assert whole.statuses(SCHEMA, [1, 2]) == ["fail", "fail"]
     whole.db.execute("ALTER TABLE t MODIFY n BIGINT")
     assert whole.statuses(SCHEMA, [1, 3]) == ["pass", "pass"]
+
+
+def test_a_rerun_of_the_first_day_does_not_hide_a_change(whole):
+    whole.run(SCHEMA, 0)
+    whole.db.execute("ALTER TABLE t MODIFY n INT")
+    assert letters(whole, SCHEMA, [0, 1]) == "WF"
+
+
+def test_specs_of_one_name_in_two_folders_are_two_specs(whole):
+    for folder in "ab":
+        (whole.folder / folder).mkdir()
+        whole.run(SCHEMA, 0, name=f"{folder}/orders")
+    whole.db.execute("ALTER TABLE t ADD extra INT")
+    assert [whole.run(SCHEMA, 1, name="a/orders").status, whole.run(SCHEMA, 2, name="b/orders").status] == ["warn"] * 2

@@ -180,13 +180,14 @@ def test_rule_ids_never_change(tmp_path):
     """A rule's own points are found by these."""
     rules = ["change 1 day ago and avg last 2 weeks percent for row_count > -5%", "anomaly detection for max(a)"]
     rules += [{"assertion": "change for schema", "fail": "when any changes"}]
-    (tmp_path / "orders.json").write_text(json.dumps(spec_of(rules, filter="dt = '$[yyyymmdd-1]'")))
-    spec = load_spec(tmp_path / "orders.json")
+    (tmp_path / "specs").mkdir()
+    (tmp_path / "specs/orders.json").write_text(json.dumps(spec_of(rules, filter="dt = '$[yyyymmdd-1]'")))
+    spec = load_spec(tmp_path / "specs/orders.json")
     sources, base = dict.fromkeys(spec.sources, "mysql://db:3306/shop"), parse_base_time(AT, parse_zone(ZONE))
     assert [rule_key(check, series_of(check, sources, {}, base), {}, Origin()).id for check in spec.checks] == [
-        "48f07bd16f3b95b89fd23d62e432705e",
-        "21fca1da26fcb4eaa8ec3c7ba2ba6b7a",
-        "04712d68288ee6d64e8cd0f534481f3c",
+        "a39f45ae28b74492c5984e4cafbeb76f",
+        "bfa6a385ce0d2378d630ac4d532029e3",
+        "b555e1f42c876fc1de479cd116b45caf",
     ]
 
 

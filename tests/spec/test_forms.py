@@ -122,6 +122,7 @@ REFUSED = {
     "a comment in a > block": (changed("amount between 1 and 9", ">\n      amount > 0 -- paid\n      AND amount < 2"), 13, "swallow"),
     "a comment folded in quotes": (changed("amount between 1 and 9", "'amount > 0 -- paid\n      AND amount < 2\n\n      AND 1 = 1'"), 13, "swallow"),
     "a comment folded in double quotes": (changed("amount between 1 and 9", '"1 = 1\\nAND amount > 0 -- paid\n      AND amount < 2"'), 13, "swallow"),
+    "a comment before a backslash": (changed("amount between 1 and 9", '"amount > 0 -- paid \\\n      AND amount < 2"'), 13, "swallow"),
     "a leading !": (changed("amount between 1 and 9", "! amount = 1"), 13, "tag"),
     "a filter with no value": (changed("amount between 1 and 9", ""), 13, "no value"),
     "a blank filter": (changed("amount between 1 and 9", '"  "'), 13, "blank"),

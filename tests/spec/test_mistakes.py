@@ -149,7 +149,10 @@ FILTERS = {
     "query: a = '\\${v}'": "backslash",
     "query:": "blank",
     **dict.fromkeys(["a = NULL", "NULL < a", "a NOT IN (1, NULL)", "a IN (NULL)", "a LIKE NULL"], "IS NOT NULL"),
-    **dict.fromkeys(["query: a != /* x */ null", "CASE a WHEN NULL THEN 1 END = 1"], "IS NOT NULL"),
+    **dict.fromkeys(
+        ["query: a != /* x */ null", "CASE a WHEN NULL THEN 1 END = 1", "a BETWEEN 0 AND NULL", "a <> (NULL)"],
+        "IS NOT NULL",
+    ),
 }
 
 
@@ -249,6 +252,7 @@ def test_other_uses_of_null_are_left_alone(text):
     [
         "d < CURDATE()", "d = CURRENT_DATE", "query: ts > now() - INTERVAL 1 DAY", "dt = MAX_PT('t')",
         "s > UNIX_TIMESTAMP() - 60", "dt = '$[yyyymmdd]' AND ts < NOW()", "dt = (SELECT MAX(dt) FROM t)",
+        "dt IN (SELECT MAX(dt) FROM t WHERE a > 0)", "dt = (SELECT dt FROM t ORDER BY dt DESC LIMIT 1)",
     ],
 )  # fmt: skip
 def test_a_slice_by_the_clock_is_refused_unless_the_dataset_means_it(text):
@@ -256,7 +260,16 @@ def test_a_slice_by_the_clock_is_refused_unless_the_dataset_means_it(text):
     assert warnings_of(spec_of(["row_count > 0"], filter=text, allowWallClock=True)) == []
 
 
-@pytest.mark.parametrize("text", ["now = 1", "today = 'NOW()'", "s = UNIX_TIMESTAMP(a)", "a = (SELECT MAX(a) FROM t)"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "now = 1",
+        "today = 'NOW()'",
+        "s = UNIX_TIMESTAMP(a)",
+        "a = (SELECT MAX(a) FROM t)",
+        "dt = (SELECT MAX(dt) FROM t o WHERE o.id = t.id)",
+    ],
+)
 def test_what_only_looks_like_the_clock_is_left_alone(text):
     assert warnings_of(spec_of(["row_count > 0"], filter=text)) == []
 

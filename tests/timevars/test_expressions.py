@@ -197,8 +197,8 @@ def test_unclear_base_times_are_refused(text):
 @pytest.mark.parametrize(
     ("slip", "cause"),
     [
-        *((text, "looks like a date") for text in ("202612141", 202612141, "2026121499", "2026121410300")),
-        *((text, "digits") for text in ("177264720", "177264720000", "2026121", "202613141")),
+        *((text, "looks like a date") for text in ("202612141", 202612141, "2026130502", "2026121410300")),
+        *((text, "digits") for text in ("177264720", "177264720000", "123")),
         ("2926-03-05", "the year 2926"),
         ("9772647200", "the year 2279"),
         ("2026-03-05+08:00", "Give ISO 8601"),

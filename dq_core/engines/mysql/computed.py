@@ -9,7 +9,8 @@ from dq_core.sql.tables import Kind, TableFacts, TableName, unquote_name
 _NAME = r"`(?:[^`]|``)+`"
 _ZONE_FUNCTION = re.compile(r"\b(from_unixtime|unix_timestamp)\(|time_zone", re.IGNORECASE)
 # How the server prints a view's column that only passes a table's column on.
-_PASSED_ON = re.compile(rf"(?:(?<=^select )|(?<=,))(?:{_NAME}\.)+{_NAME} AS {_NAME}")
+_PASSED_ON = re.compile(rf"(?:(?<=^select )|(?<=^select distinct )|(?<=,))(?:{_NAME}\.)+{_NAME} AS {_NAME}")
+_NULL_TEST = re.compile(rf"{_NAME} is (?:not )?null")
 _TABLE = re.compile(rf"(?:\b(?:from|join|straight_join) \(*)({_NAME})(?:\.({_NAME}))?")
 
 
@@ -29,7 +30,7 @@ def view_follows_zone(definition: str, describe: Callable[[TableName], TableFact
     columns = [column for table in tables for column in table.columns or ()]
     instants = {column.name.lower() for column in columns if column.kind == Kind.TIMESTAMP}
     computed = {column.name.lower() for column in columns if column.follows_zone}
-    if follows_zone(definition, computed) or follows_zone(_PASSED_ON.sub("", definition), instants):
+    if follows_zone(definition, computed) or follows_zone(_NULL_TEST.sub("", _PASSED_ON.sub("", definition)), instants):
         return True
     if any(table.follows_zone for table in tables):
         return True

@@ -60,7 +60,10 @@ class MySqlSession(Session):
         # In the snapshot that measured, MySQL 8 would describe the old table although it read the new one.
         self._first.begin_snapshot(anew=True)
         now = schema.read_definitions(tables, self._first, self.dialect)
-        changed = [table for table, found in zip(tables, now, strict=True) if found != self._definitions[table]]
+        # One that is not found was dropped after it was measured, or is one of the server's own.
+        changed = [
+            table for table, found in zip(tables, now, strict=True) if found and found != self._definitions[table]
+        ]
         if changed:
             self.end_snapshot()
             for known in (self._tables, self._described, self._definitions):

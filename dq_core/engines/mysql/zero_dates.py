@@ -6,6 +6,7 @@ so the test is written out, and then finds the same rows everywhere.
 
 from collections.abc import Collection, Iterator
 
+from dq_core.filters.native import with_depth
 from dq_core.sql.scanner import Token, code
 from dq_core.sql.tables import unquote_name
 
@@ -19,9 +20,8 @@ def with_zero_dates(tokens: list[Token], columns: Collection[str], *, negated: b
 
 def _condition(tokens: list[Token], columns: Collection[str], negated: bool) -> Iterator[str]:
     """Rewrites each part between the outermost ANDs and ORs."""
-    start = depth = 0
-    for position, token in enumerate(tokens):
-        depth += (token.key in ("(", "case")) - (token.key in (")", "end"))
+    start = 0
+    for position, (token, depth) in enumerate(with_depth(tokens)):
         if depth == 0 and token.key in _CONNECTIVES:
             yield from _part(tokens[start:position], columns, negated)
             yield token.text
@@ -36,7 +36,7 @@ def _part(tokens: list[Token], columns: Collection[str], negated: bool) -> Itera
         yield _text(tokens)
         return
     first, last = places[0], places[-1]
-    if words[0].key == "not":
+    if words[0].key == "not" or (words[0].key == "!" and _is_bracketed(words[1:])):
         yield _text(tokens[: first + 1])
         yield from _part(tokens[first + 1 :], columns, not negated)
     elif _is_bracketed(words) and words[1].key not in ("select", "with"):
