@@ -56,7 +56,7 @@ def _points_of_series(connection: sa.Connection, key: RuleKey, start: int, end: 
         second: Point(
             stored.value,
             accepted=accepted.get(second),
-            origin="measured" if stored.spec in (key.spec, None) else "borrowed",
+            origin="stored" if stored.spec in (key.spec, None) else "borrowed",
             judged=not stored.doubtful,
         )
         for second, stored in series_points.read_points(connection, key.series.id, start, end).items()

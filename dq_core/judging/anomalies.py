@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from dq_core.judging.bands import LOOKBACK, Band, expected_band
 from dq_core.judging.judgement import Judgement, accepted_text, day_text
+from dq_core.judging.levels import accepted_level
 from dq_core.judging.numbers import decimal_text, shown
 from dq_core.judging.points import WHOLE
 from dq_core.judging.readings import Verdict
@@ -31,9 +32,8 @@ def judge_anomaly(rule: Rule, value: Value, timeline: Timeline) -> Judgement:
     band, remark = plain, ""
     if timeline.last_breach():
         remark = f"; the last sound point is {day_text(history[-1][0])}"
-    if not _holds(plain, value) and (level := timeline.accepted_level()):
-        moved = [(at, level.moved(each) if at.timestamp() < level.at.timestamp() else each) for at, each in history]
-        band = _band(moved, timeline) or plain
+    if not _holds(plain, value) and (level := accepted_level(timeline)):
+        band = _band(level.moved(history), timeline) or plain
         remark = f"; the band is moved to the new level: {accepted_text(level.at, level.acceptance)}"
     low, expected, high = (shown(edge, rule.unit) for edge in (band.low, band.expected, band.high))
     message = f"{found}, expected {low} to {high} (about {expected}; {band.method}, {band.points} points){remark}"

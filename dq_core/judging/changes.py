@@ -9,10 +9,11 @@ from typing import Any
 from dq_core.judging import policy
 from dq_core.judging.choosing import Chosen, choose, expected_at_breach, expected_groups, usual_growth
 from dq_core.judging.judgement import Judgement, accepted_text, day_text
+from dq_core.judging.levels import AcceptedLevel, accepted_level
 from dq_core.judging.numbers import decimal_text, shown
 from dq_core.judging.points import WHOLE, Expected
 from dq_core.judging.readings import GroupKey, Verdict
-from dq_core.judging.timeline import AcceptedLevel, Timeline
+from dq_core.judging.timeline import Timeline
 from dq_core.judging.verdicts import GroupResult, judge_groups
 from dq_core.metrics.measures import Value, in_units_of
 from dq_core.planning.gauges import Gauge
@@ -110,7 +111,7 @@ def judge_grouped_change(gauge: Gauge, found: Mapping[GroupKey, Value | None], t
         if any(choose(baseline, timeline, key).points for baseline in baselines):
             groups[key] = 0 if gauge.zero_when_empty else None
     for key in [key for key in groups if found.get(key) is None]:
-        level = timeline.accepted_level(key)
+        level = accepted_level(timeline, key)
         if level and level.value is None:
             del groups[key]
     verdict = judge_groups(gauge, groups.items(), judge_one, rule.unit)
@@ -129,15 +130,12 @@ def _judge_value(rule: Rule, value: Value, timeline: Timeline, key: GroupKey) ->
     """The outcome against the points as they are, and the one that counts, given what was accepted."""
     plain = _Outcome([_against(n, rule, value, timeline, key) for n in range(len(_change(rule).baselines))])
     chosen = [each.chosen for each in plain.compared]
-    level = timeline.accepted_level(key) if plain.breached else None
-    if not level or not any(at.timestamp() < level.at.timestamp() for each in chosen for at, _ in each.points):
+    level = accepted_level(timeline, key) if plain.breached else None
+    if not level or all(level.predates(at) for each in chosen for at, _ in each.points):
         return plain, plain
     compared = []
     for number, (each, before) in enumerate(zip(chosen, plain.compared, strict=True)):
-        points = [
-            (at, level.moved(earlier, number) if at.timestamp() < level.at.timestamp() else earlier)
-            for at, earlier in each.points
-        ]
+        points = level.moved(each.points, number, as_a_window=each.baseline.is_window)
         after = _compare(rule, value, replace(each, points=points))
         if after.status and value == level.value:
             after = replace(after, status="pass")

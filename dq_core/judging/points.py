@@ -26,8 +26,8 @@ PointValue = Value | Mapping[GroupKey, Value] | Schema | None
 Expected = tuple[Value | None, ...]
 # In place of that, for a point that waits to be accepted because its rule has lost its baseline.
 HELD_BACK: Expected = ()
-# The rule's own run saw it; it was measured later or stored by its own spec; or another spec stored it.
-PointOrigin = Literal["run", "measured", "borrowed"]
+# The rule's own run saw it; it was measured later; its own spec stored it before the rule began; or another spec did.
+PointOrigin = Literal["run", "measured", "stored", "borrowed"]
 
 
 @dataclass(frozen=True)

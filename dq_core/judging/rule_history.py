@@ -148,17 +148,17 @@ class RuleHistory:
         if decision:
             held_back = dict.fromkeys(Point(value).keys, HELD_BACK) if decision.held_back else {}
             return Judgement(_with_decision(judgement.verdict, decision), False, held_back)
-        if judgement.missing and (
-            overdue := policy.overdue(self.usage, needed_since(rule, timeline, judgement.missing))
-        ):
-            return replace(judgement, verdict=_with_decision(judgement.verdict, overdue))
-        return judgement
+        if not judgement.missing:
+            return judgement
+        overdue = policy.overdue(self.usage, needed_since(rule, timeline, judgement.missing))
+        return replace(judgement, verdict=_with_decision(judgement.verdict, overdue)) if overdue else judgement
 
     def _keep_run(self, now: int, point: Point) -> None:
         before = self.points.get(now)
         if before and _outlasts_a_rerun(before, point):
             return
-        if before and _is_measured(before) and not before.breaches and point.breaches and not point.accepted:
+        was_trusted = before and before.value is not None and before.origin != "run" and not before.breaches
+        if was_trusted and point.breaches and not point.accepted:
             self.undermined.add(now)
             for second, later in self.points.items():
                 if second > now and later.value is not None and not later.accepted:
@@ -182,7 +182,7 @@ class RuleHistory:
 
 
 def _is_measured(point: Point) -> bool:
-    return point.origin != "run" and point.value is not None
+    return point.origin == "measured" and point.value is not None
 
 
 def _outlasts_a_rerun(before: Point, rerun: Point) -> bool:

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from fractions import Fraction
 from itertools import count, takewhile
 
-from dq_core.judging.points import HELD_BACK, WHOLE, Acceptance, Expected, Point, Points
+from dq_core.judging.points import HELD_BACK, WHOLE, Point, Points
 from dq_core.judging.readings import GroupKey
 from dq_core.metrics.measures import Value
 from dq_core.spec.assertion import Baseline
@@ -46,25 +45,6 @@ def targets(baseline: Baseline, base: datetime, step: int = 1) -> list[Target]:
     end = back(baseline.count * (step - 1), baseline.step)
     earlier = (shift(end, seconds=-3600 * n) if hourly else shift(end, days=-n) for n in count(1))
     return [Target(at, hourly) for at in takewhile(lambda at: at.timestamp() >= start.timestamp(), earlier)]
-
-
-@dataclass(frozen=True)
-class AcceptedLevel:
-    """A value that breached the rule, and that a person took as the new normal."""
-
-    at: datetime
-    value: Value | None
-    expected: Expected
-    acceptance: Acceptance
-
-    def moved(self, earlier: Value, baseline_number: int = 0) -> Value:
-        """What a value from before the change would be at the accepted level."""
-        expected = self.expected[baseline_number]
-        if expected is None or self.value is None or isinstance(self.value, float):
-            return earlier
-        if self.value * expected > 0:
-            return Fraction(earlier) * self.value / Fraction(expected)
-        return earlier + self.value - Fraction(expected)
 
 
 class Timeline:
@@ -125,17 +105,6 @@ class Timeline:
         if not self.earlier or wanted[0].at.date() < self.earlier[0].date() - timedelta(days=1):
             return None
         return list(filter(None, map(self.find, wanted)))
-
-    def accepted_level(self, key: GroupKey = WHOLE) -> AcceptedLevel | None:
-        """The level that was last accepted for a group, unless its values have since passed without it."""
-        own = [(self.base, self.own_point)] if self.own_point and self.own_point.accepted else []
-        for points in (own, self.newest_first()):
-            for at, point in points:
-                if point.accepted and point.breaches.get(key, HELD_BACK) != HELD_BACK:
-                    return AcceptedLevel(at, point.number(key), point.breaches[key], point.accepted)
-                if point.baseline(key) is not None and key not in point.excused:
-                    return None
-        return None
 
     def as_of_first_breach(self, key: GroupKey) -> "Timeline | None":
         """The timeline of the run at which a group began to breach, if it has not passed since."""

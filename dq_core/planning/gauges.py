@@ -65,7 +65,7 @@ class Gauge:
     offenders: Offenders | None = None
     filter_text: str = ""
     partition: Partition = ()
-    # The time variables that decide which rows are measured. None where the rows of an earlier base time cannot be
+    # The time variables that decide which rows are measured. Empty where the rows of an earlier base time cannot be
     # told from today's table.
     times: tuple[TimeVariable, ...] = ()
     notes: tuple[Problem, ...] = ()
