@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from statistics import fmean, median
 
-from dq_core.judging.bands import LOOKBACK, Band, expected_band
+from dq_core.evaluate.bands import LOOKBACK, Band, expected_band
 
 Series = list[tuple[datetime, float]]
 # The value at a time, given how many days that is from the time being judged.

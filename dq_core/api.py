@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta, tzinfo
 from typing import Literal
 
+from dq_core import arguments
 from dq_core.engines.base import DEFAULT_QUERY_TIMEOUT, Source
+from dq_core.execute.run import Run
 from dq_core.metrics.units import read_bytes
+from dq_core.options import RunOptions
 from dq_core.result import Result
-from dq_core.runner import arguments
-from dq_core.runner.options import RunOptions
-from dq_core.runner.run import Run
-from dq_core.runner.source_names import Urls, compute_notes
+from dq_core.source_names import Urls, compute_notes
 from dq_core.spec.loading import SpecInput, load_spec
 from dq_core.spec.model import SourceName, Spec
 

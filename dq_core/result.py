@@ -31,7 +31,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class OffendingRows:
+class FailedRowsSample:
     columns: Sequence[str]
     rows: Sequence[Sequence[str | None]]
     # Excluded columns that the query gave, in lower case.
@@ -66,7 +66,7 @@ class CheckResult:
     # The same for this rule and table from run to run.
     key: str = ""
     # Never part of the JSON, which reaches logs and XCom.
-    failed_rows: OffendingRows | None = field(default=None, repr=False)
+    failed_rows: FailedRowsSample | None = field(default=None, repr=False)
 
     @property
     def weight(self) -> Status:

@@ -12,18 +12,18 @@ from itertools import count, islice, takewhile
 from sqlalchemy import Connection
 
 from dq_core import limits
+from dq_core.arguments import base_time
 from dq_core.cli.accept import acceptance_now, rule_ids
 from dq_core.cli.common import exit_status, prepare, print_json, print_lines, specs_by_zone
 from dq_core.engines.sources import Address
 from dq_core.errors import Mistake, UsageError
+from dq_core.evaluate.points import Acceptance
+from dq_core.execute.run import Run
 from dq_core.history.accepting import accept, rules_with_ids
 from dq_core.history.database import Database
-from dq_core.judging.points import Acceptance
 from dq_core.metrics.units import read_duration
 from dq_core.report.text import accept_hint, one_line, tally
 from dq_core.result import Result
-from dq_core.runner.arguments import base_time
-from dq_core.runner.run import Run
 from dq_core.spec.model import Spec
 from dq_core.timevars.base import shift, zone_name
 

@@ -4,12 +4,12 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from dq_core.arguments import base_time, read_variables
 from dq_core.cli.common import catalogs, zone_for
+from dq_core.compile.compiler import Compiler
 from dq_core.errors import Mistake, Problem, SpecError
+from dq_core.execute.dry_run import build_all
 from dq_core.filters.variables import variable_names
-from dq_core.planning.gauges import Gauges
-from dq_core.runner.arguments import base_time, read_variables
-from dq_core.runner.rehearsal import build_all
 from dq_core.spec.document import Place, read_file
 from dq_core.spec.loading import check_templates, read_spec
 from dq_core.spec.templates import SPEC_SUFFIXES, is_template
@@ -51,7 +51,7 @@ def _check(name: str, arguments: Namespace) -> str:
     # A stand-in that reads as a number, a text, a name or a day.
     variables |= dict.fromkeys(unset, "20260615")
     with catalogs(spec, base, arguments, arguments.engine or "mysql") as sources:
-        built = build_all(spec, [base], Gauges(sources.__getitem__, variables, refuse_edges=bool(arguments.at)))
+        built = build_all(spec, [base], Compiler(sources.__getitem__, variables, refuse_edges=bool(arguments.at)))
     unset_warnings = [
         Problem(place.location, f"${{{name}}} must be given a value to run.") for name, place in unset.items()
     ]

@@ -9,20 +9,20 @@ from datetime import datetime, tzinfo
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+from dq_core.arguments import base_time, machine_zone, read_timeout
 from dq_core.engines.base import Settings, Source
 from dq_core.engines.sources import source_class
 from dq_core.errors import Location, Problems
 from dq_core.report.text import base_time_text
 from dq_core.result import Result
-from dq_core.runner.arguments import base_time, machine_zone, read_timeout
-from dq_core.runner.source_names import Urls
+from dq_core.source_names import Urls
 from dq_core.spec.loading import load_spec
 from dq_core.spec.model import SourceName, Spec
 from dq_core.sql.catalog import Catalog, NoSchema
 from dq_core.timevars.base import own_zone
 
 if TYPE_CHECKING:
-    from dq_core.runner.options import RunOptions
+    from dq_core.options import RunOptions
 
 _COLOURS = {"PASS": "green", "WARN": "yellow", "FAIL": "bold red", "ERROR": "bold magenta"}
 

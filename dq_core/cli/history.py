@@ -8,19 +8,19 @@ from datetime import datetime
 from fractions import Fraction
 from typing import Any
 
+from dq_core.arguments import history_address
 from dq_core.cli.common import print_json, print_lines
 from dq_core.errors import Mistake, UsageError, suggestion
+from dq_core.evaluate.numbers import decimal_text, shown
+from dq_core.evaluate.points import PointValue
 from dq_core.history.accepting import acceptances
 from dq_core.history.database import Database
 from dq_core.history.points import last_points, list_series
 from dq_core.history.reading import Viewer
 from dq_core.history.runs import prune
 from dq_core.history.series import Series
-from dq_core.judging.numbers import decimal_text, shown
-from dq_core.judging.points import PointValue
 from dq_core.metrics.units import Unit, read_duration
 from dq_core.report.text import one_line
-from dq_core.runner.arguments import history_address
 from dq_core.timevars.base import parse_zone
 
 

@@ -6,14 +6,14 @@ from dataclasses import asdict
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
+from dq_core.arguments import base_time, read_variables
 from dq_core.cli.common import catalogs, print_json, specs_by_zone
+from dq_core.compile.compiler import Compiler
 from dq_core.errors import UsageError
+from dq_core.execute.dry_run import Planned, build_all, planned
 from dq_core.metrics.units import bytes_text
-from dq_core.planning.gauges import Gauges
 from dq_core.report.text import base_time_text, one_line
-from dq_core.runner.arguments import base_time, read_variables
-from dq_core.runner.rehearsal import Planned, build_all, planned
-from dq_core.runner.source_names import Urls
+from dq_core.source_names import Urls
 from dq_core.spec.model import Spec
 
 
@@ -47,8 +47,8 @@ def _plan(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> _SpecPlan:
     if not (arguments.engine or any(map(Urls(dict(arguments.source)).find, spec.sources))):
         raise UsageError("dq plan needs --engine, or a --source for each dataset.")
     with catalogs(spec, base, arguments, arguments.engine) as sources:
-        built = build_all(spec, [base], Gauges(sources.__getitem__, read_variables(dict(arguments.var))))
-        statements = planned(built.gauges)
+        built = build_all(spec, [base], Compiler(sources.__getitem__, read_variables(dict(arguments.var))))
+        statements = planned(built.bound_checks)
     errors = [*map(str, built.errors), *(statement.error for statement in statements if statement.error)]
     warnings = [f"{warning.where}: warning: {warning.message}" for warning in built.warnings]
     return _SpecPlan(base, [statement for statement in statements if statement.sql], warnings, errors)

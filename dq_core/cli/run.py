@@ -4,13 +4,13 @@ import sys
 from argparse import Namespace
 from dataclasses import asdict
 
+from dq_core.arguments import base_time, history_address
 from dq_core.cli.common import exit_status, prepare, print_json, print_lines, specs_by_zone
 from dq_core.errors import RuleError
+from dq_core.execute.run import Run
 from dq_core.history.reading import Viewer, trend
 from dq_core.report.text import base_time_text, table_lines
 from dq_core.result import Origin, Result
-from dq_core.runner.arguments import base_time, history_address
-from dq_core.runner.run import Run
 
 
 def main(arguments: Namespace) -> int:

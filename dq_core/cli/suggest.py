@@ -5,12 +5,12 @@ from contextlib import closing
 from functools import partial
 
 from dq_core import api
+from dq_core.arguments import base_time, read_timeout
 from dq_core.cli.common import zone_for
 from dq_core.engines.base import Settings
 from dq_core.errors import Mistake, UsageError
 from dq_core.filters.variables import Scope
-from dq_core.runner.arguments import base_time, read_timeout
-from dq_core.runner.source_names import Urls
+from dq_core.source_names import Urls
 from dq_core.spec.model import SourceName
 from dq_core.sql.tables import TableName
 from dq_core.suggest.starter import starter_spec

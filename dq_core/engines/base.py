@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, ClassVar
 
-from dq_core.engines.jobs import Job, Ledger
+from dq_core.engines.jobs import Checkpoint, Job
 from dq_core.errors import Cancelled, RuleError, UsageError, or_error
 from dq_core.filters.partitions import Partition
 from dq_core.sql.dialect import Dialect
@@ -50,7 +50,7 @@ class Settings:
     base: datetime
     query_timeout: float = DEFAULT_QUERY_TIMEOUT
     max_bytes: int | None = None
-    ledger: Ledger = field(default_factory=Ledger)
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
 
 class Source(ABC):

@@ -19,8 +19,8 @@ class Job:
 
 
 @dataclass
-class Ledger:
-    """A run is resumed by running it again with its ledger: a statement that is listed is not submitted again."""
+class Checkpoint:
+    """A run is resumed by running it again with its checkpoint: a statement that is listed is not submitted again."""
 
     jobs: dict[str, Job] = field(default_factory=dict)
     attempt: int = 1
@@ -29,7 +29,7 @@ class Ledger:
     on_change: Callable[[dict[str, Any]], None] | None = None
 
     @classmethod
-    def from_json(cls, state: dict[str, Any] | None, attempt: int) -> "Ledger":
+    def from_json(cls, state: dict[str, Any] | None, attempt: int) -> "Checkpoint":
         jobs = {key: Job(**job) for key, job in (state or {}).get("jobs", {}).items()}
         return cls(jobs, attempt, (state or {}).get("baselines") or {})
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from dq_core.evaluate.points import Acceptance
 from dq_core.history import tables
-from dq_core.judging.points import Acceptance
 
 # So many characters of a rule's id are printed, and are enough to find it.
 SHORT_ID = 10

@@ -7,8 +7,8 @@ from fractions import Fraction
 from typing import Any
 
 from dq_core.errors import RuleError
-from dq_core.judging.points import Expected, PointValue, SchemaColumn
-from dq_core.judging.readings import GroupKey
+from dq_core.evaluate.points import Expected, PointValue, SchemaColumn
+from dq_core.evaluate.readings import GroupKey
 from dq_core.metrics.measures import Value
 
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from dq_core.evaluate.points import PointValue
 from dq_core.history import tables
 from dq_core.history.database import chunks, upsert
 from dq_core.history.packing import pack_point, unpack_point
 from dq_core.history.series import Series
-from dq_core.judging.points import PointValue
 
 FOR_EVER = 2**62
 _POINT = tables.points.c

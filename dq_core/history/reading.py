@@ -13,7 +13,7 @@ from dq_core.history import tables
 from dq_core.history.database import Database, chunks
 from dq_core.history.packing import unpack
 from dq_core.history.runs import outcome_key, task_key
-from dq_core.result import CheckResult, OffendingRows, Origin, Result, Status
+from dq_core.result import CheckResult, FailedRowsSample, Origin, Result, Status
 
 T = TypeVar("T")
 
@@ -125,12 +125,12 @@ def result_of(connection: sa.Connection, run: str) -> Result:
     return Result.from_json(unpack(connection.execute(sa.select(_RUN.result).where(_RUN.id == run)).scalar_one()))
 
 
-def offending_rows(connection: sa.Connection, run: str, position: int) -> OffendingRows | None:
+def offending_rows(connection: sa.Connection, run: str, position: int) -> FailedRowsSample | None:
     """Expired rows are deleted only by the next write, which may never come."""
     kept = tables.offending_rows.c
     wanted = (kept.run == run, kept.position == position, kept.expires_at > int(time.time()))
     content = connection.scalar(sa.select(kept.content).where(*wanted))
-    return OffendingRows(**unpack(content)) if content else None
+    return FailedRowsSample(**unpack(content)) if content else None
 
 
 def trend(connection: sa.Connection, origin: Origin, check: CheckResult) -> Trend:

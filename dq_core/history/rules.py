@@ -6,17 +6,17 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from dq_core.compile.compiler import BoundCheck
+from dq_core.evaluate.needs import needs_older_points, reach
+from dq_core.evaluate.points import Acceptance, Point, Points
+from dq_core.evaluate.policy import Usage
+from dq_core.evaluate.rule_history import RuleHistory
 from dq_core.history import points as series_points
 from dq_core.history import tables
 from dq_core.history.accepting import acceptances
 from dq_core.history.database import upsert
 from dq_core.history.packing import pack_breaches, pack_point, unpack_breaches, unpack_point
 from dq_core.history.series import RuleKey
-from dq_core.judging.needs import needs_older_points, reach
-from dq_core.judging.points import Acceptance, Point, Points
-from dq_core.judging.policy import Usage
-from dq_core.judging.rule_history import RuleHistory
-from dq_core.planning.gauges import Gauge
 
 _RULE, _POINT = tables.rules.c, tables.rule_points.c
 _USAGE = [_RULE[each.name] for each in fields(Usage)]
@@ -25,7 +25,7 @@ _WIDENING = 4
 
 
 def read_history(
-    connection: sa.Connection, key: RuleKey, first: Gauge, last_base: datetime, unused: Usage
+    connection: sa.Connection, key: RuleKey, first: BoundCheck, last_base: datetime, unused: Usage
 ) -> RuleHistory:
     """Reads what is needed to judge from the base time of `first` to `last_base`. `unused` is for a new rule."""
     rows = connection.execute(sa.select(_RULE.id, *_USAGE).where(_RULE.definition == key.definition))

@@ -44,7 +44,7 @@ points = _table(
     sa.Column("spec", _KEY),
 )
 
-# A row for each rule over time and series. history/series.py and judging/policy.py explain the columns.
+# A row for each rule over time and series. history/series.py and evaluate/policy.py explain the columns.
 rules = _table(
     "dq_rules",
     sa.Column("id", _KEY, primary_key=True),
@@ -62,7 +62,7 @@ rules = _table(
     sa.Column("last_breach", sa.BigInteger),
 )
 
-# Each such rule's own points. judging/points.py explains the columns.
+# Each such rule's own points. evaluate/points.py explains the columns.
 rule_points = _table(
     "dq_rule_points",
     sa.Column("rule", _KEY, primary_key=True),

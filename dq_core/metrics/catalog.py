@@ -9,7 +9,7 @@ from dq_core.filters.partitions import pinned_partition, prunes
 from dq_core.metrics.freshness import freshness
 from dq_core.metrics.measures import Minus, Over, Quantity, Size
 from dq_core.metrics.relations import orphan
-from dq_core.metrics.subject import Offence, Subject
+from dq_core.metrics.subject import FailedRows, Subject
 from dq_core.metrics.units import Unit
 from dq_core.metrics.validity import invalid, missing
 from dq_core.sql import tree as t
@@ -23,7 +23,7 @@ class Metric:
     unit: Unit
     columns: Columns
     value: Callable[[Subject], Quantity]
-    offence: Callable[[Subject], Offence] | None = None
+    failed_rows: Callable[[Subject], FailedRows] | None = None
     # The rule's keys that it must have, and those that it may have.
     needs: tuple[str, ...] = ()
     takes: tuple[str, ...] = ()
@@ -36,10 +36,13 @@ def _with_share(name: str, count: Metric) -> dict[str, Metric]:
     return {f"{name}_count": count, f"{name}_percent": share}
 
 
-def _offenders(
-    offence: Callable[[Subject], Offence], columns: Columns, needs: tuple[str, ...] = (), takes: tuple[str, ...] = ()
+def _counts_rows(
+    failed_rows: Callable[[Subject], FailedRows],
+    columns: Columns,
+    needs: tuple[str, ...] = (),
+    takes: tuple[str, ...] = (),
 ) -> Metric:
-    return Metric(Unit.COUNT, columns, lambda s: s.count(offence(s).condition), offence, needs, takes)
+    return Metric(Unit.COUNT, columns, lambda s: s.count(failed_rows(s).condition), failed_rows, needs, takes)
 
 
 def _number(subject: Subject, *, summed: bool = False) -> t.AsNumber:
@@ -50,8 +53,8 @@ def _sum(subject: Subject) -> Quantity:
     return subject.aggregate("SUM", _number(subject, summed=True))
 
 
-def _repeated(subject: Subject) -> Offence:
-    return Offence(t.any_of(t.Not(t.IsNull(column)) for column in subject.columns), subject.columns)
+def _repeated(subject: Subject) -> FailedRows:
+    return FailedRows(t.any_of(t.Not(t.IsNull(column)) for column in subject.columns), subject.columns)
 
 
 def _keys(subject: Subject) -> Quantity:
@@ -63,7 +66,7 @@ def _duplicates(subject: Subject) -> Quantity:
     return Minus(subject.count(_repeated(subject).condition), _keys(subject))
 
 
-def _violation(subject: Subject) -> Offence:
+def _violation(subject: Subject) -> FailedRows:
     """As with a CHECK constraint, only FALSE breaks the condition; NULL does not."""
     assert subject.options.condition
     parts = subject.reader.condition(subject.options.condition, subject.table, negated=True)
@@ -71,7 +74,7 @@ def _violation(subject: Subject) -> Offence:
     bounds = (node for part in parts for node in part.walk() if isinstance(node, t.Compare | t.Between))
     compared = dict.fromkeys(column for node in bounds for column in t.columns_in(node) if not column.table)
     nans = filter(None, map(subject.rows.source.dialect.is_nan, compared))
-    return Offence(t.any_of([t.Not(t.all_of(parts)), *nans]))
+    return FailedRows(t.any_of([t.Not(t.all_of(parts)), *nans]))
 
 
 def _invalid_values(subject: Subject) -> Quantity:
@@ -95,10 +98,10 @@ METRICS: dict[str, Metric] = {
     "sum": Metric(Unit.NUMBER, "one column", _sum),
     "avg": Metric(Unit.NUMBER, "one column", lambda s: Over(_sum(s), s.aggregate("COUNT", s.column))),
     "freshness": Metric(Unit.SECONDS, "one column", freshness, takes=("ahead", "time_format")),
-    **_with_share("missing", _offenders(missing, "one column", takes=("missing",))),
-    **_with_share("invalid", _offenders(invalid, "one column", *_VALIDITY)),
-    **_with_share("violation", _offenders(_violation, "no column", needs=("condition",))),
-    **_with_share("orphan", _offenders(orphan, "one or more columns", needs=("references",))),
+    **_with_share("missing", _counts_rows(missing, "one column", takes=("missing",))),
+    **_with_share("invalid", _counts_rows(invalid, "one column", *_VALIDITY)),
+    **_with_share("violation", _counts_rows(_violation, "no column", needs=("condition",))),
+    **_with_share("orphan", _counts_rows(orphan, "one or more columns", needs=("references",))),
     **_with_share("distinct", Metric(Unit.COUNT, "one or more columns", _keys, _repeated)),
     **_with_share("duplicate", Metric(Unit.COUNT, "one or more columns", _duplicates, _repeated)),
     "invalid_distinct_count": Metric(Unit.COUNT, "one column", _invalid_values, invalid, *_VALIDITY),

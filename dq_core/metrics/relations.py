@@ -7,7 +7,7 @@ from dq_core.errors import RuleError
 from dq_core.filters.binding import column_of
 from dq_core.metrics.measures import Aggregate, Cell, Quantity, Size, Slice
 from dq_core.metrics.options import FieldPair
-from dq_core.metrics.subject import Offence, Subject
+from dq_core.metrics.subject import FailedRows, Subject
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 from dq_core.sql.tables import NUMBERS, TIMES, Kind, TableName
@@ -15,7 +15,7 @@ from dq_core.sql.tables import NUMBERS, TIMES, Kind, TableName
 Pair = tuple[Node, Node]
 
 
-def orphan(subject: Subject) -> Offence:
+def orphan(subject: Subject) -> FailedRows:
     """As with a foreign key, a row with a NULL in its key refers to nothing."""
     references = subject.options.references
     assert references
@@ -34,7 +34,9 @@ def orphan(subject: Subject) -> Offence:
         for n, (mine, its) in enumerate(zip(subject.columns, theirs, strict=True))
     ]
     present = [t.Not(t.IsNull(column)) for column in subject.columns]
-    return Offence(t.all_of([*present, t.Not(t.Exists(t.select(t.ONE, source=known, where=matches), reference=True))]))
+    return FailedRows(
+        t.all_of([*present, t.Not(t.Exists(t.select(t.ONE, source=known, where=matches), reference=True))])
+    )
 
 
 def comparable(left: t.Column, right: t.Column) -> Pair:

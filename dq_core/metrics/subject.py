@@ -24,7 +24,7 @@ class Reader(Protocol):
 
 
 @dataclass(frozen=True)
-class Offence:
+class FailedRows:
     """The rows that break a rule: those that meet `condition` and, given a key, share it with another such row."""
 
     condition: Node

@@ -9,7 +9,7 @@ from dq_core.filters.literals import fit
 from dq_core.metrics.formats import FORMATS
 from dq_core.metrics.options import Valid
 from dq_core.metrics.regex import portable_regex
-from dq_core.metrics.subject import Offence, Subject
+from dq_core.metrics.subject import FailedRows, Subject
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 from dq_core.sql.scanner import NUMBER
@@ -20,14 +20,14 @@ _SPELT_ALIKE = frozenset({Kind.TEXT, Kind.INTEGER, Kind.DATE})
 _MYSQL_BOOLEANS = ("tinyint(1)", "bit(1)")
 
 
-def missing(subject: Subject) -> Offence:
-    return Offence(t.any_of([t.IsNull(subject.column), *_placeholders(subject)]))
+def missing(subject: Subject) -> FailedRows:
+    return FailedRows(t.any_of([t.IsNull(subject.column), *_placeholders(subject)]))
 
 
-def invalid(subject: Subject) -> Offence:
+def invalid(subject: Subject) -> FailedRows:
     assert subject.options.valid
     present = [t.Not(condition) for condition in (t.IsNull(subject.column), *_placeholders(subject))]
-    return Offence(t.all_of([*present, t.Not(t.all_of(_demands(subject, subject.options.valid)))]))
+    return FailedRows(t.all_of([*present, t.Not(t.all_of(_demands(subject, subject.options.valid)))]))
 
 
 def _placeholders(subject: Subject) -> Iterator[Node]:

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from rich.cells import cell_len
 
-from dq_core.result import SEVERITY_ORDER, CheckResult, OffendingRows, Result
+from dq_core.result import SEVERITY_ORDER, CheckResult, FailedRowsSample, Result
 from dq_core.timevars.base import zone_name
 
 _WIDEST_NAME = 56
@@ -78,7 +78,7 @@ def accept_hint(check: CheckResult) -> str | None:
     return one_line(f"If this is the new normal, run: {command}") if command else None
 
 
-def _rows(sample: OffendingRows) -> Iterator[str]:
+def _rows(sample: FailedRowsSample) -> Iterator[str]:
     grid = [[one_line("NULL" if cell is None else cell)[:40] for cell in row] for row in (sample.columns, *sample.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*grid, strict=True)]
     return ("  ".join(map(_padded, row, widths)).rstrip() for row in grid)

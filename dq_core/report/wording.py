@@ -4,7 +4,7 @@ import re
 from datetime import datetime, tzinfo
 from fractions import Fraction
 
-from dq_core.judging.numbers import shown
+from dq_core.evaluate.numbers import shown
 from dq_core.metrics.units import Unit
 
 _AMOUNT = r"[+-]? ?[\d.][\w.% ]{0,40}?"

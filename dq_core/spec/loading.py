@@ -150,7 +150,7 @@ def _dataset(place: Place, scan: ScanKeys, earlier: Sequence[Dataset]) -> Datase
 def _warnings(rule: Rule) -> Iterator[Problem]:
     first = rule.terms[0]
     metric = None if first.query or rule.comparison else METRICS.get(first.metric)
-    has_rows = rule.sampling.query or first.metric == "rows" or (metric and metric.offence)
+    has_rows = rule.sampling.query or first.metric == "rows" or (metric and metric.failed_rows)
     if rule.sampling.collect and not has_rows:
         message = f"{first.metric} has no offending rows of its own. Add `failedRowsQuery` to collect some."
         yield Problem(rule.place.location, message)

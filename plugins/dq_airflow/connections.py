@@ -16,7 +16,7 @@ from airflow.sdk.log import mask_secret
 from dq_core.engines.base import Source
 from dq_core.engines.sources import Address, source_at
 from dq_core.errors import UsageError
-from dq_core.runner.source_names import compute_notes, mapped
+from dq_core.source_names import compute_notes, mapped
 from dq_core.spec.model import SourceName, Spec
 
 log = logging.getLogger(__name__)

@@ -14,15 +14,15 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException, Airfl
 from dq_airflow import connections, outputs
 from dq_airflow.base_time import base_times, business_zone
 from dq_airflow.job_state import JobState
-from dq_core.engines.jobs import Ledger, Waiting
+from dq_core.arguments import read_timeout, read_variables
+from dq_core.engines.jobs import Checkpoint, Waiting
 from dq_core.engines.sources import Address
 from dq_core.errors import Cancelled, UsageError
+from dq_core.execute.run import Run
 from dq_core.metrics.units import read_bytes
+from dq_core.options import RunOptions
 from dq_core.report.text import base_time_text, summary, table_lines
 from dq_core.result import Origin, Result
-from dq_core.runner.arguments import read_timeout, read_variables
-from dq_core.runner.options import RunOptions
-from dq_core.runner.run import Run
 from dq_core.spec.loading import load_spec
 from dq_core.spec.model import Spec
 
@@ -78,7 +78,7 @@ class Execution:
 
         with suppress(UsageError):
             found = connections.Connections(self._spec(), self._operator.conn_id, self._operator.connections)
-            stop_jobs(watched(list(self._state.ledger(None).jobs.values()), found.conn_ids))
+            stop_jobs(watched(list(self._state.checkpoint(None).jobs.values()), found.conn_ids))
 
     def _spec(self) -> Spec:
         return load_spec(self._operator.spec, Path(self._context["dag"].fileloc).parent)
@@ -90,14 +90,14 @@ class Execution:
             log.info("Base time %s, from %s", base_time_text(base), bases.origin)
         spec = self._spec()
         found = connections.Connections(spec, operator.conn_id, operator.connections)
-        ledger = self._state.ledger(jobs)
-        options = replace(self._options(found.notes), ledger=ledger, defer=defer)
+        checkpoint = self._state.checkpoint(jobs)
+        options = replace(self._options(found.notes), checkpoint=checkpoint, defer=defer)
         self._run = Run(spec, bases.times, found.sources, options)
         operator.raise_if_killed()
         try:
             return Result.merged(self._run.execute())
         except Waiting as waiting:
-            self._defer(waiting, ledger, found.conn_ids)
+            self._defer(waiting, checkpoint, found.conn_ids)
 
     def _options(self, notes: list[str]) -> RunOptions:
         operator, ti = self._operator, self._ti
@@ -120,7 +120,7 @@ class Execution:
             notes=notes,
         )
 
-    def _defer(self, waiting: Waiting, ledger: Ledger, conn_ids: dict[str, str]) -> NoReturn:
+    def _defer(self, waiting: Waiting, checkpoint: Checkpoint, conn_ids: dict[str, str]) -> NoReturn:
         from dq_airflow.trigger import JobsTrigger, watched
 
         operator = self._operator
@@ -129,4 +129,4 @@ class Execution:
         limit = operator.execution_timeout
         expiry = (started.timestamp() if started else time.time()) + limit.total_seconds() if limit else None
         trigger = JobsTrigger(watched(waiting.jobs, conn_ids), expiry)
-        operator.defer(trigger=trigger, method_name="resume", kwargs={"jobs": ledger.to_json()})
+        operator.defer(trigger=trigger, method_name="resume", kwargs={"jobs": checkpoint.to_json()})

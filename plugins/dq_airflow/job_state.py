@@ -4,7 +4,7 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from dq_core.engines.jobs import Ledger
+from dq_core.engines.jobs import Checkpoint
 
 _KEY = "dq_core_jobs"
 
@@ -15,12 +15,12 @@ class JobState:
         self._ti: Any = context["ti"]
         self._used = False
 
-    def ledger(self, carried: dict[str, Any] | None) -> Ledger:
+    def checkpoint(self, carried: dict[str, Any] | None) -> Checkpoint:
         """`carried` is what a deferral brought along."""
         self._used = carried is not None
-        ledger = Ledger.from_json(carried or self._stored(), self._ti.try_number)
-        ledger.on_change = self._save if self._store else None
-        return ledger
+        checkpoint = Checkpoint.from_json(carried or self._stored(), self._ti.try_number)
+        checkpoint.on_change = self._save if self._store else None
+        return checkpoint
 
     def forget(self) -> None:
         if self._store and self._used:

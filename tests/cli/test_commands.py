@@ -309,6 +309,6 @@ def test_a_crash_is_not_bad_data_and_shows_no_secret(dq, monkeypatch):
     def broken(*_):
         raise KeyError("mysql://ana:" + "hunter2")
 
-    monkeypatch.setattr("dq_core.runner.run.Run.execute", broken)
+    monkeypatch.setattr("dq_core.execute.run.Run.execute", broken)
     status, _, err = dq("run s.yaml NOW", ["row_count > 0"])
     assert (status, "dq itself broke, and has no verdict: KeyError" in err, "hunter2" in err) == (3, True, False)

@@ -9,10 +9,10 @@ from dataclasses import replace
 import pytest
 
 from dq_core import api
-from dq_core.engines.jobs import Ledger, Waiting
+from dq_core.arguments import base_time
+from dq_core.engines.jobs import Checkpoint, Waiting
 from dq_core.engines.maxcompute import service, session
-from dq_core.runner.arguments import base_time
-from dq_core.runner.run import Run
+from dq_core.execute.run import Run
 from dq_core.spec.loading import load_spec
 from tests.support.backends import AT, ZONE, outcomes, spec_of
 from tests.support.servers.process import free_port
@@ -139,13 +139,15 @@ def test_a_stopped_command_stops_all_its_jobs(mc, tmp_path, sent):
 
 
 def attempt(mc, state, number=1, rules=RULES, history=False, **dataset):
-    """Runs until it would wait, and leaves its ledger in `state`, as JSON."""
+    """Runs until it would wait, and leaves its checkpoint in `state`, as JSON."""
     spec = load_spec(spec_of(rules, **dataset))
     sources, options = api.prepare(spec, {"db": mc.url}, None, history, 60, None)
-    ledger = Ledger.from_json(json.loads(state.get("json", "{}")), number)
-    ledger.on_change = lambda jobs: state.update(json=json.dumps(jobs))
+    checkpoint = Checkpoint.from_json(json.loads(state.get("json", "{}")), number)
+    checkpoint.on_change = lambda jobs: state.update(json=json.dumps(jobs))
     try:
-        return Run(spec, [base_time(AT, ZONE)], sources, replace(options, ledger=ledger, defer=True)).execute()[0]
+        return Run(spec, [base_time(AT, ZONE)], sources, replace(options, checkpoint=checkpoint, defer=True)).execute()[
+            0
+        ]
     except Waiting:
         return None
 

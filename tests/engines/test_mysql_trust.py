@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from dq_core.runner import cells
+from dq_core.execute import cells
 from tests.conftest import MYSQL84
 from tests.support import servers
 from tests.support.backends import MySql, outcomes

@@ -10,18 +10,18 @@ import duckdb
 import pymysql
 import yaml
 
+from dq_core.arguments import base_time
+from dq_core.compile.compiler import Compiler
 from dq_core.engines.duckdb import DuckDbDialect
 from dq_core.engines.maxcompute.dialect import MaxComputeDialect
 from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.errors import Mistake, RuleError, SpecError, or_error
+from dq_core.execute.dry_run import build_all
+from dq_core.execute.measuring import statement_for
 from dq_core.filters.binding import bind
 from dq_core.filters.spellings import read_filter
 from dq_core.filters.variables import Scope
-from dq_core.planning.gauges import Gauges
-from dq_core.planning.plan import plan
-from dq_core.runner.arguments import base_time
-from dq_core.runner.measuring import statement_for
-from dq_core.runner.rehearsal import build_all
+from dq_core.plan.plan import plan
 from dq_core.spec.document import read_bytes
 from dq_core.spec.loading import load_spec, read_spec
 from dq_core.sql import tree as t
@@ -29,7 +29,7 @@ from dq_core.sql.catalog import NoSchema
 from dq_core.sql.tables import ColumnFacts, Kind, TableFacts, TableName
 from dq_core.timevars import pitfalls
 from tests.cases.test_cases import GROUPS, spec_for
-from tests.planning.test_tuning import FILTERS as DATE_FILTERS
+from tests.optimizer.test_tuning import FILTERS as DATE_FILTERS
 from tests.spec.test_forms import SAME
 from tests.spec.test_mistakes import FILTERS, RULES
 from tests.support.backends import AT, ZONE
@@ -94,10 +94,10 @@ def mutated(chance, seeds, extra=()):
 def _plans(spec):
     for dialect in DIALECTS:
         source = NoSchema(dialect)
-        gauges = build_all(
-            spec, [BASE], Gauges(lambda _, source=source: source, dict.fromkeys(("s", "t", "n", "word", "v"), "1"))
-        ).gauges
-        for work in (work for lane in plan(gauges) for work in lane.work):
+        bound_checks = build_all(
+            spec, [BASE], Compiler(lambda _, source=source: source, dict.fromkeys(("s", "t", "n", "word", "v"), "1"))
+        ).bound_checks
+        for work in (work for lane in plan(bound_checks) for work in lane.work):
             or_error(statement_for, work)
 
 

@@ -150,8 +150,8 @@ def test_the_law_holds(new_shop, law):
         # All specs and rules share one series' points.
         (independence, "dq_core.history.series._demands", lambda rule: None),
         # A point that breached is a baseline like any other.
-        (persistence, "dq_core.judging.points.Point.is_sound", lambda point, key=(): True),
-        (no_echo, "dq_core.judging.points.Point.is_sound", lambda point, key=(): True),
+        (persistence, "dq_core.evaluate.points.Point.is_sound", lambda point, key=(): True),
+        (no_echo, "dq_core.evaluate.points.Point.is_sound", lambda point, key=(): True),
     ],
 )
 def test_the_law_can_fail(new_shop, monkeypatch, law, target, old_behaviour):

@@ -16,11 +16,11 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from dq_core.engines.sources import Address
+from dq_core.evaluate.points import SchemaColumn
 from dq_core.history import migrating, points, runs, tables
 from dq_core.history.database import Database
 from dq_core.history.packing import unpack
 from dq_core.history.series import Series, rule_key, series_of
-from dq_core.judging.points import SchemaColumn
 from dq_core.result import CheckResult, Origin, Result
 from dq_core.spec.loading import load_spec
 from dq_core.timevars.base import parse_base_time, parse_zone

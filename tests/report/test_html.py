@@ -13,7 +13,7 @@ from dq_core.cli import main
 from dq_core.report.charts import LARGE, Sample, lay_out
 from dq_core.report.html import standalone_page
 from dq_core.report.wording import demands
-from dq_core.result import CheckResult, OffendingRows, Result
+from dq_core.result import CheckResult, FailedRowsSample, Result
 from tests.support.backends import spec_of
 
 BASE = datetime(2026, 3, 5, tzinfo=UTC)
@@ -134,7 +134,7 @@ def test_every_text_of_a_result_is_escaped():
         "failed_groups": [{"group": {markup("key"): markup("group")}, "status": "fail", "value": "1", "reason": None}],
         "changes": {"column add": [markup("added")]},
     }
-    rows = OffendingRows([markup("column")], [[markup("cell")]], [markup("excluded")])
+    rows = FailedRowsSample([markup("column")], [[markup("cell")]], [markup("excluded")])
     fields = {"status": "fail", "blocking": True, "value": None, "base_time": BASE.isoformat(), "details": details}
     check = CheckResult(**fields, failed_rows=rows, **{name: markup(name.replace("_", "-")) for name in texts})
     source = standalone_page(Result(BASE, [check], markup("spec"), [markup("note")]), notices=[markup("notice")])

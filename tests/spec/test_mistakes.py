@@ -2,9 +2,9 @@ import pytest
 import yaml
 
 from dq_core import SpecError
+from dq_core.compile.reader import Memory
 from dq_core.engines.mysql.dialect import MySqlDialect
-from dq_core.planning.reader import Memory
-from dq_core.runner.rehearsal import rehearse
+from dq_core.execute.dry_run import dry_run
 from dq_core.spec.loading import load_spec
 from dq_core.spec.system_templates import SYSTEM_TEMPLATES
 from dq_core.timevars.base import parse_base_time, parse_zone
@@ -16,7 +16,7 @@ def warnings_of(spec, at=AT):
     dialects = dict.fromkeys(loaded.sources, MySqlDialect())
     return [
         w.message
-        for w in rehearse(loaded, [parse_base_time(at, parse_zone(ZONE))], dialects, {"v": "x"}, Memory()).warnings
+        for w in dry_run(loaded, [parse_base_time(at, parse_zone(ZONE))], dialects, {"v": "x"}, Memory()).warnings
     ]
 
 

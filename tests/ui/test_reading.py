@@ -13,7 +13,7 @@ from dq_core.engines.sources import Address
 from dq_core.history import reading
 from dq_core.history.reading import Viewer
 from dq_core.history.runs import OFFENDING_ROWS_DAYS
-from dq_core.result import OffendingRows, Origin
+from dq_core.result import FailedRowsSample, Origin
 from tests.ui.stored import check_at, store
 
 DAYS = [datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=number) for number in range(80)]
@@ -70,7 +70,7 @@ def test_a_streak_may_be_longer_than_the_chart_and_ignores_later_runs(address):
 
 
 def test_expired_rows_are_hidden_before_any_write_deletes_them(address, monkeypatch):
-    store(address, [(TASK, DAYS[0], [check_at(DAYS[0], "fail", failed_rows=OffendingRows(["id"], [["7"]]))])])
+    store(address, [(TASK, DAYS[0], [check_at(DAYS[0], "fail", failed_rows=FailedRowsSample(["id"], [["7"]]))])])
     [run] = view(address, reading.runs_of, [TASK])
     assert view(address, reading.offending_rows, run.id, 0).rows == [["7"]]
     later = time.time() + OFFENDING_ROWS_DAYS * 86_400 + 1

@@ -35,13 +35,13 @@ POLL_PATIENCE_SECONDS = 300
 class MaxComputeSession(Session):
     def __init__(self, source: MaxComputeSource, settings: Settings) -> None:
         super().__init__(source, settings)
-        self._source, self._service, self._ledger = source, Service(source), settings.ledger
+        self._source, self._service, self._checkpoint = source, Service(source), settings.checkpoint
         self._budget = min(
             (limit for limit in (settings.max_bytes, source.max_bytes) if limit is not None), default=None
         )
         self._jobs: dict[Statement, Job] = {}
         self._unfinished: dict[Statement, Job] = {}
-        self._inherited = [job for job in self._ledger.jobs.values() if job.source == self.identity]
+        self._inherited = [job for job in self._checkpoint.jobs.values() if job.source == self.identity]
         self._errors: dict[Statement, RuleError] = {}
         # Once the service is out of reach, further calls would each wait out their retries.
         self._failure: RuleError | None = None
@@ -72,7 +72,7 @@ class MaxComputeSession(Session):
     def submit(self, statements: Sequence[Statement]) -> None:
         new = [s for s in dict.fromkeys(statements) if s not in self._jobs and s not in self._errors]
         for statement, size in self._within_budget([s for s in new if not self._adopt(s)]).items():
-            job = Job(self.identity, uuid.uuid4().hex, self._ledger.attempt, self._deadline(), estimated_bytes=size)
+            job = Job(self.identity, uuid.uuid4().hex, self._checkpoint.attempt, self._deadline(), estimated_bytes=size)
             try:
                 self._start(statement, job)
             except RuleError as error:
@@ -80,17 +80,17 @@ class MaxComputeSession(Session):
 
     def _adopt(self, statement: Statement) -> bool:
         """Takes up the job that an earlier process submitted, unless it is one that a retry is meant to replace."""
-        job = self._ledger.jobs.get(self._key(statement))
+        job = self._checkpoint.jobs.get(self._key(statement))
         if not job:
             return False
         try:
-            if job.attempt != self._ledger.attempt or not job.instance:
+            if job.attempt != self._checkpoint.attempt or not job.instance:
                 job.deadline = self._deadline()
                 self._start(statement, job)
                 if self._ended_badly(job):
                     del self._jobs[statement], self._unfinished[statement]
                     return False
-                job.attempt = self._ledger.attempt
+                job.attempt = self._checkpoint.attempt
         except RuleError as error:
             self._errors[statement] = error
         else:
@@ -115,7 +115,7 @@ class MaxComputeSession(Session):
         self._jobs[statement] = self._unfinished[statement] = job
         if not job.instance:
             # First, so that the token survives a worker that dies before the reply comes.
-            self._ledger.record(self._key(statement), job)
+            self._checkpoint.record(self._key(statement), job)
             try:
                 job.instance = self._call(lambda client: self._run_sql(client, statement, job))
             except RuleError as error:
@@ -123,7 +123,7 @@ class MaxComputeSession(Session):
                     del self._unfinished[statement]
                 raise
             log.info("Submitted MaxCompute instance %s", job.instance)
-        self._ledger.record(self._key(statement), job)
+        self._checkpoint.record(self._key(statement), job)
 
     def _run_sql(self, client: Any, statement: Statement, job: Job) -> str:
         options = {"priority": self._source.priority, "quota_name": self._source.quota_name}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from dq_core.engines.mysql.ranges import implied_ranges
+from dq_core.engines.mysql.optimizer.ranges import implied_ranges
 from dq_core.engines.mysql.zero_dates import with_zero_dates
 from dq_core.sql import tree as t
 from dq_core.sql.dialect import Dialect

@@ -9,10 +9,10 @@ from dq_core.engines.mysql.computed import view_follows_zone
 from dq_core.engines.mysql.connection import Connection
 from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.engines.mysql.driver import connector
-from dq_core.engines.mysql.grouping import Samples
 from dq_core.engines.mysql.offsets import FixedOffsetDialect, offset_changes
+from dq_core.engines.mysql.optimizer.grouping import Samples
+from dq_core.engines.mysql.optimizer.tuning import Tuning, may_be_refused
 from dq_core.engines.mysql.source import MySqlSource
-from dq_core.engines.mysql.tuning import Tuning, may_be_refused
 from dq_core.errors import RuleError, or_error
 from dq_core.filters.partitions import Partition
 from dq_core.sql.tables import TableFacts, TableName

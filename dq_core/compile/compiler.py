@@ -1,0 +1,330 @@
+"""Makes a check concrete: the measures behind its value, on one table at one base time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from dq_core.compile.failed_rows import FailedRowsQuery, failed_rows_query_for
+from dq_core.compile.full_scans import full_scan, refuse_full_scans
+from dq_core.compile.reader import Memory, Reader
+from dq_core.engines.mysql.optimizer.matching import differing_keys_by_join
+from dq_core.engines.mysql.optimizer.shortcuts import with_schema_shortcuts
+from dq_core.errors import Problem, excerpt, or_error
+from dq_core.filters.binding import column_of
+from dq_core.filters.native import FILTER_SLOT
+from dq_core.filters.partitions import Partition, pinned_partition, prunes
+from dq_core.filters.presence import Ends, ends_of, own_rows
+from dq_core.filters.spellings import Filter
+from dq_core.filters.variables import Scope, is_dated
+from dq_core.metrics.catalog import METRICS
+from dq_core.metrics.measures import Aggregate, Cell, Constant, Minus, Over, Quantity, Relative, Size, Slice
+from dq_core.metrics.relations import differing_keys, located, same_sides, uncompared_columns
+from dq_core.metrics.subject import Subject
+from dq_core.spec.model import Check, OnEmpty, SourceName, Term
+from dq_core.sql import tree as t
+from dq_core.sql.catalog import Catalog
+from dq_core.sql.node import Node
+from dq_core.sql.tables import ColumnFacts, TableFacts, TableName
+from dq_core.timevars.expressions import TimeVariable, Unit
+
+_NO_UPPER_BOUND = "the filter has no upper bound in time, so a retry or a backfill also checks later rows."
+_ESCAPING_OR = "a part after OR has no time condition, so it selects other days too. AND binds tighter: add brackets."
+
+
+class Groups(Node):
+    rows: Slice
+    when: tuple[Node, ...]
+    by: tuple[t.Column, ...]
+
+
+@dataclass(frozen=True)
+class ComparedSide:
+    """What the no-data policy must know of one side of a comparison."""
+
+    # None where rows are compared, rather than values.
+    value: Quantity | None
+    # None for a metric that reads no slice.
+    presence: Aggregate | None
+    on_empty: OnEmpty
+
+
+@dataclass(frozen=True, eq=False)
+class BoundCheck:
+    check: Check
+    base: datetime
+    source: Catalog
+    table: TableName
+    value: Quantity
+    # Counts of the slices that must hold rows for the value to mean anything. The checked table's comes first.
+    presence: tuple[Aggregate, ...] = ()
+    # Whether an empty slice is judged as 0 rather than as no data.
+    zero_when_empty: bool = False
+    # For a count under a rule's filter: how many rows that selects, since a 0 among none is worth pointing out.
+    selected: Aggregate | None = None
+    groups: Groups | None = None
+    failed_rows_query: FailedRowsQuery | None = None
+    filter_text: str = ""
+    partition: Partition = ()
+    # The time variables that decide which rows are measured. Empty where the rows of an earlier base time cannot be
+    # told from today's table.
+    times: tuple[TimeVariable, ...] = ()
+    notes: tuple[Problem, ...] = ()
+    # For a schema rule.
+    schema: tuple[ColumnFacts, ...] | None = None
+    # For a comparison.
+    sides: tuple[ComparedSide, ...] = ()
+
+
+@dataclass
+class Compiler:
+    """Builds bound checks. Raises SpecError for wrong text, and RuleError for a fault of one rule alone."""
+
+    sources: Callable[[SourceName], Catalog]
+    variables: Mapping[str, str]
+    tuned: bool = True
+    refuse_edges: bool = True
+    memory: Memory = field(default_factory=Memory)
+    slices: dict[object, Slice] = field(default_factory=dict)
+
+    def build(self, check: Check, base: datetime) -> BoundCheck:
+        scope = Scope(base, {**self.variables, **check.rule.parameters})
+        sides = [_Side(check, term, self, scope) for term in check.rule.terms]
+        if sides[0].compares_rows:
+            bound_check = _rows_compared(*sides, tuned=self.tuned)
+        else:
+            bound_check = _compared(*sides) if len(sides) > 1 else sides[0].bound_check()
+        if check.rule.filters and not any(side.uses_filter for side in sides):
+            message = "custom SQL gets the rule's `filter` only where it writes ${filter}, and this query does not."
+            raise sides[0].reader.located(check.rule.filters[-1], message)
+        refuse_full_scans(bound_check.value)
+        for side in sides:
+            measured = t.And((bound_check.value, *bound_check.presence, *filter(None, [bound_check.groups])))
+            side.source.dialect.refuse_inexact(measured, side.period())
+        notes = [note for side in sides for note in side.reader.finish(refuse_edges=self.refuse_edges)]
+        bound_check = replace(bound_check, notes=tuple(notes))
+        if check.rule.sampling.query:
+            # By a side of its own: which rows are listed has no bearing on which are measured.
+            bound_check = replace(
+                bound_check, failed_rows_query=_Side(check, check.rule.terms[0], self, scope).own_failed_rows_query()
+            )
+        return _with_shortcuts(bound_check) if self.tuned else bound_check
+
+
+class _Side:
+    """One term of a rule, on its dataset."""
+
+    def __init__(self, check: Check, term: Term, compiler: Compiler, scope: Scope) -> None:
+        self.check, self.term, self.base, self._compiler = check, term, scope.base, compiler
+        self.dataset = term.dataset or check.dataset
+        self.source = compiler.sources(self.dataset.source)
+        self.reader = Reader(check, self.source, scope, compiler.memory)
+        typed_name = self.dataset.tables[0] if term.dataset else check.table
+        self.table = self.reader.table_name(typed_name)
+        self._table_is_dated = is_dated(typed_name, str(self.table), self.reader.times)
+        # Those in the table's name, its filters and custom SQL. One in a `condition` selects no other rows.
+        self._times = list(self.reader.times)
+        # A table for each month still holds other days. One for each day does not.
+        self._table_is_the_slice = self._table_is_dated and (
+            not self._times or any(min(each.format.units) <= Unit.DAY for each in self._times)
+        )
+        # Custom SQL that reads no slice is taken to keep to the days that it names.
+        self._ends = Ends(start=True, end=True)
+        self.compares_rows = term.metric == "rows" and not term.query
+        self.filter_text = ""
+        self.uses_filter = not term.query
+
+    @property
+    def _is_open_ended(self) -> bool:
+        return self._ends == Ends(start=True, end=False)
+
+    @property
+    def times(self) -> tuple[TimeVariable, ...]:
+        # Measured later, a range with no end holds more days.
+        return () if self._is_open_ended else tuple(dict.fromkeys(self._times))
+
+    def period(self) -> tuple[datetime, datetime] | None:
+        """Two times between which the rows surely lie, or None."""
+        if not (self._times and self._ends.start):
+            return None
+        spans = [variable.surroundings(self.base) for variable in self._times]
+        ends = [end for _, end in spans] + ([self.base] if self._is_open_ended else [])
+        return min(start for start, _ in spans), max(ends)
+
+    def compared(self, value: Quantity | None, presence: Sequence[Aggregate]) -> ComparedSide:
+        on_empty = self.check.rule.on_empty or self.dataset.on_empty
+        return ComparedSide(value, presence[-1] if presence else None, on_empty)
+
+    def bound_check(self) -> BoundCheck:
+        if self.term.query:
+            return self._custom(self.term.query)
+        if self.term.metric == "schema":
+            columns = self.source.describe(self.table).columns or ()
+            return self.plain(Constant(len(columns)), schema=columns)
+        metric = METRICS[self.term.metric]
+        subject = self.subject(reads_rows=metric.on_no_rows != "unaffected")
+        value = metric.value(subject)
+        by = tuple(column_of(subject.table, name) for name in self.check.rule.group_by)
+        bound_check = self.plain(value, subject if metric.on_no_rows != "unaffected" else None)
+        return replace(
+            bound_check,
+            zero_when_empty=metric.on_no_rows == "zero",
+            selected=subject.aggregate("COUNT") if subject.when and metric.failed_rows and not by else None,
+            groups=Groups(subject.rows, subject.when, by) if by else None,
+            # Without a rule filter, no groups means no rows: a second scan would add nothing.
+            presence=() if by and not (subject.when or subject.rows.own_rows) else bound_check.presence,
+            failed_rows_query=failed_rows_query_for(subject, metric.failed_rows(subject), self.check)
+            if metric.failed_rows
+            else None,
+            # A whole table's size is today's, whichever day the filter names.
+            times=() if isinstance(value, Size) and not value.partition else bound_check.times,
+        )
+
+    def plain(
+        self, value: Quantity, subject: Subject | None = None, schema: tuple[ColumnFacts, ...] | None = None
+    ) -> BoundCheck:
+        return BoundCheck(
+            self.check,
+            self.base,
+            self.source,
+            self.table,
+            value,
+            presence=subject.presence if subject else (),
+            filter_text=self.filter_text,
+            partition=pinned_partition(subject.rows.understood, subject.table) if subject else (),
+            times=self.times,
+            schema=schema,
+        )
+
+    def subject(self, *, reads_rows: bool = True) -> Subject:
+        table = self.source.describe(self.table)
+        whole = [self.reader.filter(self.dataset.filter, table)] if self.dataset.filter else []
+        own = [self.reader.filter(text, table) for text in self.check.rule.filters]
+        texts = [each.text for each in (*whole, *own)]
+        self.filter_text = " AND ".join(f"({text})" for text in texts) if len(texts) > 1 else "".join(texts)
+        self._times += [time for each in (*whole, *own) for time in each.times]
+        self._check_clock(whole, own)
+        key = (*whole, *own, self.dataset, table.name, self.base.timestamp())
+        if key not in self._compiler.slices:
+            rows = _slice(self.source, table, whole, own, tuned=self._compiler.tuned)
+            rows = self._with_ends(rows, t.all_of(part for each in (*whole, *own) for part in each.dated))
+            self._compiler.slices[key] = replace(rows, full_scan=self.dataset.allow_full_scan, at=self.base)
+        rows = self._compiler.slices[key]
+        self._ends = rows.ends
+        if self._is_open_ended or rows.own_rows:
+            text = self.dataset.filter if whole and whole[0].dated else self.check.rule.filters[-1]
+            self.reader.note(text or "", _NO_UPPER_BOUND if self._is_open_ended else _ESCAPING_OR)
+        if table.partition_keys and reads_rows and not (rows.pruning or rows.full_scan):
+            raise full_scan(table, self.filter_text)
+        columns = tuple(column_of(table, name) for name in self.term.columns)
+        when = tuple(dict.fromkeys(part for each in own for part in each.fixed if part not in rows.where))
+        return Subject(self.term.metric, table, rows, when, columns, self.check.rule.options, self.base, self.reader)
+
+    def _with_ends(self, rows: Slice, dated: Node) -> Slice:
+        """Keeps rows of other days from standing in for a day that is missing."""
+        if self._table_is_the_slice:
+            return replace(rows, ends=Ends(start=True, end=True))
+        return replace(rows, ends=ends_of(dated), own_rows=own_rows(dated, self.base))
+
+    def _check_clock(self, whole: list[Filter], own: list[Filter]) -> None:
+        """A slice by the clock is another one on each try, and the newest partition is never missing."""
+        for each in whole:
+            if each.clock and not self.dataset.allow_wall_clock:
+                mend = "To check such rows all the same, set `allowWallClock: true` on the dataset."
+                raise self.reader.located(self.dataset.filter or "", f"{_clock_message(each)} {mend}")
+        for each, text in zip(own, self.check.rule.filters, strict=True):
+            if each.clock:
+                self.reader.note(text, _clock_message(each))
+
+    def own_failed_rows_query(self) -> FailedRowsQuery:
+        assert self.check.rule.sampling.query
+        query, _ = self._select(self.check.rule.sampling.query)
+        return FailedRowsQuery(query, self.dataset.allow_full_scan)
+
+    def _custom(self, text: str) -> BoundCheck:
+        query, subject = self._select(text)
+        self.uses_filter = subject is not None
+        names_the_table = self.table in query.parts or self.table.short.lower() in query.words
+        # A query of the day's table, or of its own day of the checked table, counts 0 when the slice is empty.
+        picks_a_day = query.moves and "$" in (self.dataset.filter or "")
+        if not subject and names_the_table and (self._table_is_dated or picks_a_day):
+            subject = self.subject()
+        return self.plain(Cell(self.source, query, self.dataset.allow_full_scan), subject)
+
+    def _select(self, text: str) -> tuple[t.Native, Subject | None]:
+        # The query need not read the checked table, but an engine may have to know its columns to send it rightly.
+        or_error(self.source.describe, self.table)
+        seen = len(self.reader.times)
+        query = self.reader.select(text, self.table)
+        self._times += self.reader.times[seen:]
+        if FILTER_SLOT not in query.parts:
+            return query, None
+        subject = self.subject()
+        return query.map(lambda part: t.all_of(subject.where) if part == FILTER_SLOT else part), subject
+
+
+def _slice(source: Catalog, table: TableFacts, whole: list[Filter], own: list[Filter], *, tuned: bool) -> Slice:
+    """The dataset's filter, and the parts of the rule's that hold time variables."""
+    where = [part for each in whole for part in each.parts] + [part for each in own for part in each.moving]
+    implied = [part for each in whole for part in each.implied]
+    pruning = [part for part in (*where, *implied) if prunes(part, table)]
+    if not pruning:
+        # Partitions that only the rule names are the slice: to count any more would read the whole table.
+        pruning = [part for each in own for part in (*each.fixed, *each.implied) if prunes(part, table)]
+        where += pruning
+    ranges = [bound for part in (*where, *implied) for bound in source.dialect.implied(part)] if tuned else []
+    parts = tuple(dict.fromkeys(ranges + where))
+    return Slice(source, table.name, parts, pruning=tuple(pruning), understood=(*parts, *implied))
+
+
+def _clock_message(read: Filter) -> str:
+    return (
+        f"{read.clock[0]} does not follow the base time, so a retry or a backfill checks other rows. "
+        "Use a time variable such as $[yyyy-mm-dd]."
+    )
+
+
+def _with_shortcuts(bound_check: BoundCheck) -> BoundCheck:
+    sides = tuple(replace(side, value=side.value and with_schema_shortcuts(side.value)) for side in bound_check.sides)
+    return replace(bound_check, value=with_schema_shortcuts(bound_check.value), sides=sides)
+
+
+def _compared(first: _Side, second: _Side) -> BoundCheck:
+    left, right = first.bound_check(), second.bound_check()
+    if located(left.value) == located(right.value):
+        raise same_sides()
+    combine = Minus if left.check.rule.comparison == "diff" else Relative
+    main, other = (right, left) if first.term.dataset else (left, right)
+    return replace(
+        main,
+        value=combine(left.value, right.value),
+        presence=tuple(dict.fromkeys(main.presence + other.presence)),
+        selected=None,
+        zero_when_empty=False,
+        failed_rows_query=None,
+        times=_times_of_both(left.times, right.times),
+        sides=(first.compared(left.value, left.presence), second.compared(right.value, right.presence)),
+    )
+
+
+def _rows_compared(primary: _Side, reference: _Side, *, tuned: bool) -> BoundCheck:
+    mine, theirs = primary.subject(), reference.subject()
+    count, listing = differing_keys(mine, theirs)
+    if tuned and (joined := differing_keys_by_join(mine, theirs)):
+        count = replace(count, query=joined)
+    if left_out := uncompared_columns(mine, theirs):
+        primary.reader.note(
+            "", f"diff(rows, ...) leaves out the columns that only one side has: {excerpt(left_out, 200)}."
+        )
+    value = count if primary.check.rule.comparison == "diff" else Over(count, theirs.count(), endless=True)
+    return replace(
+        primary.plain(value, mine),
+        presence=mine.presence + theirs.presence,
+        failed_rows_query=FailedRowsQuery(replace(listing, limit=primary.check.rule.sampling.limit), count.full_scan),
+        times=_times_of_both(primary.times, reference.times),
+        sides=(primary.compared(None, mine.presence), reference.compared(None, theirs.presence)),
+    )
+
+
+def _times_of_both(left: tuple[TimeVariable, ...], right: tuple[TimeVariable, ...]) -> tuple[TimeVariable, ...]:
+    """If one side does not move, an earlier base time would compare that day's rows with today's."""
+    return tuple(dict.fromkeys(left + right)) if left and right else ()

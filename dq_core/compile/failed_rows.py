@@ -1,0 +1,39 @@
+"""The query that lists a rule's offending rows, from the same condition and filters as its count."""
+
+from dataclasses import dataclass, replace
+
+from dq_core.filters.binding import column_of
+from dq_core.metrics.subject import FailedRows, Subject
+from dq_core.spec.model import Check
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+
+_COPIES = "dq_copies"
+
+
+@dataclass(frozen=True)
+class FailedRowsQuery:
+    query: t.Select | t.Native
+    full_scan: bool
+
+
+def excluded_columns(check: Check) -> set[str]:
+    return {name.lower() for name in (*check.dataset.exclude_columns, *check.rule.sampling.exclude_columns)}
+
+
+def failed_rows_query_for(subject: Subject, failed_rows: FailedRows, check: Check) -> FailedRowsQuery:
+    excluded = excluded_columns(check)
+    shown: list[Node] = [t.STAR]
+    if excluded and subject.table.columns:
+        shown = [t.Column(column.name) for column in subject.table.columns if column.name.lower() not in excluded]
+    query = t.select(*shown or [t.ONE], source=subject.table.name, where=(*subject.where, failed_rows.condition))
+    if failed_rows.shared_key:
+        # A key that comes once in each of two groups is no duplicate.
+        keys = tuple(
+            dict.fromkeys([*(column_of(subject.table, name) for name in check.rule.group_by), *failed_rows.shared_key])
+        )
+        counted = replace(query, items=(*query.items, t.Item(t.CountOver(tuple(map(t.as_stored, keys))), _COPIES)))
+        query = t.select(t.STAR, source=counted, where=[t.Compare(">", t.Column(_COPIES), t.ONE)])
+        # Rows with one key stand together.
+        query = replace(query, order_by=tuple(key for key in keys if key.name.lower() not in excluded))
+    return FailedRowsQuery(replace(query, limit=check.rule.sampling.limit), subject.rows.full_scan)

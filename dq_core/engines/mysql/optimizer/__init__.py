@@ -1,0 +1,1 @@
+"""Every rewrite that is made for MySQL's speed. The answers stay the same."""

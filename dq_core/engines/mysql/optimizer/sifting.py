@@ -1,0 +1,125 @@
+"""For a rule on very many groups, leaves on the server those that are sure to pass.
+
+Every other group still arrives whole and is judged as usual. Only exact numbers are sifted, so that the server's
+comparison cannot differ from ours.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from itertools import groupby, pairwise
+
+from dq_core.compile.compiler import BoundCheck
+from dq_core.metrics.measures import Aggregate, Minus, Over, Quantity
+from dq_core.plan.scans import Scan
+from dq_core.spec.thresholds import Thresholds
+from dq_core.sql import tree as t
+from dq_core.sql.node import Node
+from dq_core.sql.tables import Kind
+
+_EXACT = (Kind.INTEGER, Kind.DECIMAL)
+# Keys that a CASE gives back unchanged.
+_PLAIN_KEYS = (*_EXACT, Kind.TEXT, Kind.DATE, Kind.DATETIME)
+# Times a count, such a bound still fits a DECIMAL.
+_MOST_DIGITS = 24
+
+Bound = tuple[str, int | Fraction]
+
+
+@dataclass(frozen=True, eq=False)
+class Sifted(Scan):
+    """Each row ends with whether it stands for the groups that pass, and with how many groups it stands for."""
+
+    passes: Node = field(kw_only=True)
+
+    @property
+    def plain(self) -> Scan:
+        return Scan(self.measures, self.groups)
+
+    @cached_property
+    def query(self) -> t.Select:
+        groups = self.plain.query
+        cells = [t.Case((t.When(self.passes, t.NULL),), _cell(item)) for item in groups.items]
+        cells.append(t.Case((t.When(self.passes, t.ONE),), t.ZERO))
+        items = [t.Item(cell, f"dq_{number}") for number, cell in enumerate(cells)]
+        by = tuple(t.Column(str(item.alias)) for item in items)
+        return replace(t.select(*items, t.COUNT_ALL, source=groups), group_by=by)
+
+
+def _cell(item: t.Item) -> Node:
+    column = t.Column(str(item.alias))
+    # MySQL 8 gives a CASE of an ENUM a type that PyMySQL reads as ASCII.
+    return t.AsText(column) if isinstance(item.value, t.Column) and item.value.kind == Kind.TEXT else column
+
+
+def sifted(scan: Scan, bound_checks: Sequence[BoundCheck]) -> Scan:
+    """`bound_checks` are all that read this scan's groups."""
+    assert scan.groups
+    keys = scan.groups.by
+    if any(key.kind not in _PLAIN_KEYS for key in keys) or any(
+        bound_check.check.rule.over_time for bound_check in bound_checks
+    ):
+        return scan
+    if not scan.source.has_many_groups(scan.groups.rows.table, keys):
+        return scan
+    cells = {
+        measure: _number(measure, t.Column(str(item.alias)))
+        for measure, item in zip(scan.measures, scan.query.items[len(keys) :], strict=True)
+        if all(value.value.kind in _EXACT for value in measure.of if isinstance(value, t.AsNumber))
+    }
+    conditions = [_passes(bound_check.value, bound_check.check.rule.thresholds, cells) for bound_check in bound_checks]
+    if not all(conditions):
+        return scan
+    return Sifted(scan.measures, scan.groups, passes=t.all_of(dict.fromkeys(filter(None, conditions))))
+
+
+def _number(measure: Aggregate, cell: t.Column) -> Node:
+    # The least of a YEAR column is a YEAR, beside which MySQL reads 30 as 2030.
+    return t.Arithmetic("+", cell, t.ZERO) if measure.function in ("MIN", "MAX") else cell
+
+
+def _passes(value: Quantity, thresholds: Thresholds, cells: Mapping[Aggregate, Node]) -> Node | None:
+    """None where SQL cannot tell exactly. A group with no value meets no condition."""
+    part = _written(value.part if isinstance(value, Over) else value, cells)
+    whole = _written(value.whole, cells) if isinstance(value, Over) else t.ONE
+    if not (part and whole):
+        return None
+    ranges = []
+    for bounds in passing_ranges(thresholds):
+        conditions: list[Node] = [] if whole == t.ONE else [t.Compare(">", whole, t.ZERO)]
+        for sign, bound in bounds:
+            if not (number := _decimal(bound)):
+                return None
+            conditions.append(t.Compare(sign, part, number if whole == t.ONE else t.Arithmetic("*", number, whole)))
+        ranges.append(t.all_of(conditions if bounds else [*conditions, t.Not(t.IsNull(part))]))
+    return t.any_of(ranges)
+
+
+def _written(value: Quantity, cells: Mapping[Aggregate, Node]) -> Node | None:
+    if isinstance(value, Minus):
+        left, right = _written(value.left, cells), _written(value.right, cells)
+        return t.Arithmetic("-", left, right) if left and right else None
+    return cells.get(value) if isinstance(value, Aggregate) else None
+
+
+def _decimal(bound: int | Fraction) -> t.Number | None:
+    # With a point, since a product of integers may overflow.
+    text = f"{Decimal(bound.numerator) / bound.denominator:f}" + ".0" * (bound.denominator == 1)
+    return t.Number(text) if len(text) <= _MOST_DIGITS and Fraction(text) == bound else None
+
+
+def passing_ranges(thresholds: Thresholds) -> Iterator[list[Bound]]:
+    """The status changes only at a bound, so one value at each, and one between each two, tell all."""
+    edges = sorted({bound for threshold in thresholds for _, bound in threshold.bounds})
+    pieces: list[tuple[int | Fraction, list[Bound], list[Bound]]] = [(edges[0] - 1, [], [("<", edges[0])])]
+    for edge, after in pairwise([*edges, None]):
+        assert edge is not None
+        pieces.append((edge, [(">=", edge)], [("<=", edge)]))
+        between = edge + 1 if after is None else Fraction(edge + after, 2)
+        pieces.append((between, [(">", edge)], [] if after is None else [("<", after)]))
+    for passing, run in groupby(pieces, lambda piece: thresholds.status(piece[0]) == "pass"):
+        if passing:
+            joined = list(run)
+            yield joined[0][1] + joined[-1][2]

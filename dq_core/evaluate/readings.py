@@ -1,0 +1,38 @@
+"""What judging takes, and what it gives."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from dq_core.errors import RuleError
+from dq_core.metrics.measures import Aggregate, Cells, Value
+from dq_core.result import Status
+
+GroupKey = tuple[str | None, ...]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was measured for a bound check."""
+
+    value: Value | None
+    cells: Cells
+    # The first of its slices that holds no row.
+    empty: Aggregate | None = None
+    # May be read more than once, and may be too many to hold in memory.
+    groups: Iterable[tuple[GroupKey, Value | None]] | None = None
+    # How many groups beside those are known to pass.
+    passed: int = 0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: Status
+    value: Value | None
+    message: str
+    reason: str | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of_error(cls, error: RuleError) -> "Verdict":
+        return cls("error", None, str(error), error.reason)

@@ -1,0 +1,139 @@
+"""Judges a reading against a rule's thresholds."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from dq_core import limits
+from dq_core.compile.compiler import BoundCheck
+from dq_core.evaluate import policy
+from dq_core.evaluate.numbers import decimal_text, shown
+from dq_core.evaluate.readings import GroupKey, Reading, Verdict
+from dq_core.metrics.measures import Cells, Minus, Over, Relative, Size, Value
+from dq_core.metrics.units import Unit
+from dq_core.plan.scans import grouped_measures
+from dq_core.result import Status, worst
+
+_GROUPS_IN_MESSAGE = 5
+_NO_ROWS_JUDGED = "it judged no rows, as the rule's filter selects no rows"
+
+
+class GroupResult(NamedTuple):
+    status: Status
+    value: Value | None
+    reason: str | None = None
+    # The base time of its baseline, where that had to step back.
+    against: str | None = None
+
+
+def judge(bound_check: BoundCheck, reading: Reading) -> Verdict:
+    """Judges a rule that needs no history."""
+    verdict = policy.no_data(bound_check, reading) or _by_thresholds(
+        bound_check, reading, policy.counted_value(bound_check, reading)
+    )
+    if policy.has_only_other_days(reading):
+        verdict = policy.of_other_days(verdict, _by_thresholds(bound_check, reading, reading.value))
+    return verdict
+
+
+def _by_thresholds(bound_check: BoundCheck, reading: Reading, value: Value | None) -> Verdict:
+    rule = bound_check.check.rule
+
+    def judge_one(_key: GroupKey, own: Value | None) -> GroupResult:
+        if own is None:
+            return GroupResult(policy.on_empty(bound_check), None, "no_data")
+        return GroupResult(rule.thresholds.status(own), own)
+
+    if reading.groups is not None:
+        return judge_groups(bound_check, reading.groups, judge_one, rule.unit, reading.passed)
+    if value is None:
+        return policy.no_value(bound_check)
+    remark, details = _workings(bound_check, reading.cells)
+    verdict = Verdict(rule.thresholds.status(value), value, f"found {shown(value, rule.unit)}{remark}", None, details)
+    return policy.with_empty_side(verdict, bound_check, reading)
+
+
+def _workings(bound_check: BoundCheck, cells: Cells) -> tuple[str, dict[str, Any]]:
+    rule = bound_check.check.rule
+    match bound_check.value:
+        case Minus(left, right) | Relative(left, right) if rule.comparison:
+            sides = left.evaluate(cells), right.evaluate(cells)
+            first, second = (shown(side, Unit.NUMBER) for side in sides)
+            names = [dataset.name or dataset.tables[0] for dataset in bound_check.check.datasets]
+            first, second = (
+                (f"{first} in {names[0]}", f"{second} in {names[1]}") if names[0] != names[1] else (first, second)
+            )
+            return f" ({first} against {second})", {"sides": list(map(decimal_text, sides))}
+        case Over(part, whole) if rule.unit == Unit.SHARE:
+            counted, rows = part.evaluate(cells), whole.evaluate(cells)
+            return f" ({counted:,} of {rows:,} rows)", {"count": counted, "rows": rows}
+        case Size(source, _, partition):
+            whose = "of the partition: " if partition else ""
+            return f" ({whose}{source.dialect.size_meaning})", {}
+    if bound_check.selected and not bound_check.selected.evaluate(cells):
+        return f" ({_NO_ROWS_JUDGED})", {}
+    return "", {}
+
+
+def judge_groups(
+    bound_check: BoundCheck,
+    groups: Iterable[tuple[GroupKey, Value | None]],
+    judge_one: Callable[[GroupKey, Value | None], GroupResult],
+    unit: Unit,
+    passed: int = 0,
+) -> Verdict:
+    """One group that does not pass is enough. The check's value is how many did not."""
+    tally: Counter[Status] = Counter({"pass": passed} if passed else {})
+    named: dict[Status, list[tuple[GroupKey, GroupResult]]] = {"fail": [], "warn": []}
+    reasons: dict[Status, set[str | None]] = {"fail": set(), "warn": set()}
+    for key, measured in groups:
+        result = judge_one(key, measured)
+        tally[result.status] += 1
+        if result.status != "pass":
+            reasons[result.status].add(result.reason)
+            if len(named[result.status]) < limits.GROUPS_NAMED:
+                named[result.status].append((key, result))
+    if not tally:
+        return _no_groups(bound_check)
+    total, status = tally.total(), worst(tally)
+    failing = total - tally["pass"]
+    listed = [*named["fail"], *named["warn"]][: limits.GROUPS_NAMED]
+    columns = bound_check.check.rule.group_by
+    details = {
+        "groups": total,
+        "failed_groups": [
+            {
+                "group": dict(zip(columns, key, strict=True)),
+                "status": result.status,
+                "value": decimal_text(result.value),
+                "reason": result.reason,
+            }
+            for key, result in listed
+        ],
+    }
+    if not failing:
+        return Verdict("pass", 0, f"all {total:,} groups pass", details=details)
+    names = [_group_text(columns, key, result, unit) for key, result in listed[:_GROUPS_IN_MESSAGE]]
+    if failing > _GROUPS_IN_MESSAGE:
+        names.append("...")
+    message = f"{failing:,} of {total:,} groups did not pass: {', '.join(names)}"
+    return Verdict(status, failing, message, reasons[status].pop() if len(reasons[status]) == 1 else None, details)
+
+
+def _no_groups(bound_check: BoundCheck) -> Verdict:
+    """The rule's filter selects nothing, so it is judged as it would be without groups: a count is 0."""
+    rule = bound_check.check.rule
+    nothing: Cells = {measure: measure.of_no_rows for measure in grouped_measures(bound_check)}
+    value = bound_check.value.evaluate(nothing)
+    if value is None or rule.over_time:
+        return policy.no_value(bound_check)
+    verdict = Verdict(rule.thresholds.status(value), 0, f"{_NO_ROWS_JUDGED}, so there are no groups")
+    return replace(verdict, details={"groups": 0, "failed_groups": []})
+
+
+def _group_text(columns: tuple[str, ...], key: GroupKey, result: GroupResult, unit: Unit) -> str:
+    values = ("NULL" if value is None else repr(value[:60]) for value in key)
+    name = " ".join(f"{column}={value}" for column, value in zip(columns, values, strict=True))
+    against = f" against {result.against}" if result.against else ""
+    return f"{name} ({result.reason or shown(result.value, unit)}{against})"

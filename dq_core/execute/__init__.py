@@ -1,0 +1,1 @@
+"""The loop that sends statements and resumes from its checkpoint."""

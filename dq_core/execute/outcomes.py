@@ -1,0 +1,126 @@
+"""From verdicts to the checks of a Result, with their evidence."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+from dq_core.compile.compiler import BoundCheck
+from dq_core.compile.failed_rows import excluded_columns
+from dq_core.engines.base import Statement
+from dq_core.errors import RuleError, or_error
+from dq_core.evaluate.numbers import decimal_text
+from dq_core.evaluate.readings import Verdict
+from dq_core.execute.cells import sample
+from dq_core.execute.measuring import statement_for
+from dq_core.execute.rounds import Request, Rounds
+from dq_core.history.series import Series, digest
+from dq_core.metrics.units import Unit
+from dq_core.plan.scans import scans_for
+from dq_core.result import CheckResult, FailedRowsSample
+from dq_core.spec.model import Check
+
+# Past this, a check carries only its own part of a shared statement. The whole is in the result's `statements`.
+_LONGEST_SHARED_SQL = 6000
+
+
+@dataclass
+class Outcome:
+    """A check at one base time, as the run fills it in."""
+
+    check: Check
+    base: datetime
+    series: Series
+    # As rendered.
+    table: str
+    filter: str
+    bound_check: BoundCheck | None
+    verdict: Verdict
+    sql: Sequence[str] = ()
+    rows: FailedRowsSample | None = None
+    accept_command: str | None = None
+
+    def remark(self, text: str) -> None:
+        self.verdict = replace(self.verdict, message=f"{self.verdict.message}; {text}")
+
+    def failed_rows_query(self) -> Statement | None:
+        bound_check, verdict = self.bound_check, self.verdict
+        if (
+            not (bound_check and bound_check.failed_rows_query)
+            or verdict.status not in ("warn", "fail")
+            or verdict.reason
+        ):
+            return None
+        sql = or_error(bound_check.source.dialect.statement, bound_check.failed_rows_query.query)
+        limit, query = self.check.rule.sampling.limit, bound_check.failed_rows_query.query
+        return (
+            None
+            if isinstance(sql, RuleError)
+            else Statement(sql, bound_check.failed_rows_query.full_scan, limit, query=query)
+        )
+
+    def result(self) -> CheckResult:
+        rule, verdict = self.check.rule, self.verdict
+        failed_rows_query = self.failed_rows_query()
+        details = dict(verdict.details)
+        if bounds := [decimal_text(bound) for threshold in rule.thresholds for _, bound in threshold.bounds]:
+            details["bounds"] = bounds
+        if "measured" in details:
+            details["measured_unit"] = rule.measured_unit.value
+        if self.accept_command:
+            details["accept_command"] = self.accept_command
+        return CheckResult(
+            name=rule.name,
+            table=self.table,
+            status=verdict.status,
+            blocking=rule.blocking,
+            value=decimal_text(verdict.value),
+            reason=verdict.reason,
+            message=verdict.message,
+            sql=";\n".join(self._shown_sql()) or None,
+            assertion=rule.shown_assertion,
+            identity=rule.identity,
+            metric=rule.metric,
+            columns=rule.terms[0].columns,
+            unit=(Unit.COUNT if rule.group_by else rule.unit).value,
+            source=self.series.source,
+            base_time=self.base.isoformat(),
+            filter=self.filter,
+            location=str(rule.place.location),
+            failed_rows_sql=failed_rows_query.sql if failed_rows_query else None,
+            details=details,
+            key=digest([self.series.id, rule.identity or rule.assertion]),
+            failed_rows=self.rows,
+        )
+
+    def _shown_sql(self) -> Sequence[str]:
+        if not self.bound_check or sum(map(len, self.sql)) <= _LONGEST_SHARED_SQL:
+            return self.sql
+        own = (or_error(statement_for, work) for work in scans_for([self.bound_check]))
+        return [f"-- This rule's part of a longer statement\n{each.sql}" for each in own if isinstance(each, Statement)]
+
+
+def collect_rows(outcomes: Sequence[Outcome], rounds: Rounds) -> None:
+    """A failure here leaves the verdict as it is."""
+    asked: list[tuple[Outcome, Request[FailedRowsSample]]] = []
+    for outcome in outcomes:
+        statement = outcome.failed_rows_query() if outcome.check.rule.sampling.collect else None
+        if statement and outcome.bound_check:
+            excluded = excluded_columns(outcome.check)
+            asked.append((outcome, Request(outcome.bound_check.source, statement, partial(sample, excluded=excluded))))
+    answers = rounds.run([request for _, request in asked])
+    for (outcome, _), rows in zip(asked, (answer.value for answer in answers), strict=True):
+        if isinstance(rows, RuleError):
+            outcome.remark(f"its offending rows could not be read: {rows}")
+        elif unknown := _unknown_exclusions(outcome, rows):
+            # A misspelt name would let the column that it meant through.
+            outcome.remark(f"no rows were kept, as excludeColumns names no such column: {', '.join(unknown)}")
+        else:
+            outcome.rows = rows
+
+
+def _unknown_exclusions(outcome: Outcome, rows: FailedRowsSample) -> list[str]:
+    assert outcome.bound_check
+    table = or_error(outcome.bound_check.source.describe, outcome.bound_check.table)
+    excluded = excluded_columns(outcome.check) - set(rows.left_out)
+    return sorted(name for name in excluded if isinstance(table, RuleError) or not table.has(name))

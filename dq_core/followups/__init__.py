@@ -1,0 +1,1 @@
+"""What asks for more rounds of statements: baselines and failed rows."""

@@ -1,0 +1,37 @@
+"""What a caller can set for a run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dq_core.engines.base import DEFAULT_QUERY_TIMEOUT
+from dq_core.engines.jobs import Checkpoint
+from dq_core.engines.sources import Address
+from dq_core.evaluate.points import Acceptance
+from dq_core.evaluate.rule_history import RuleHistory
+from dq_core.result import Origin
+
+BASELINE_WINDOWS = 7
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    variables: Mapping[str, str] = field(default_factory=dict)
+    query_timeout: float = DEFAULT_QUERY_TIMEOUT
+    max_bytes: int | None = None
+    history: Address | None = None
+    # Whether a rule over time is an error without a store. A scheduled task could not stay red without one.
+    needs_store: bool = False
+    # With no store, what rules over time remember from one batch of a backfill to the next.
+    unstored: dict[str, RuleHistory] = field(default_factory=dict)
+    origin: Origin = field(default_factory=Origin)
+    notes: Sequence[str] = ()
+    # How many earlier base times each rule may measure for missing baselines.
+    baseline_windows: int = BASELINE_WINDOWS
+    # The base times are in the past, so a table without a moving filter says nothing of them.
+    backfill: bool = False
+    # Set to take what rules over time find as normal.
+    accept: Acceptance | None = None
+    # Off, the plan takes no shortcut. Tests compare the two.
+    tuned: bool = True
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    defer: bool = False

@@ -1,0 +1,1 @@
+"""Bound checks to the fewest plain statements. No I/O."""

@@ -1,1 +1,0 @@
-"""Checks and table facts to the fewest, cheapest statements. No I/O."""

@@ -1,0 +1,36 @@
+"""Runs a spec by the tuned plan or by the plain one."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from dq_core import api
+from dq_core.arguments import base_time
+from dq_core.execute.run import Run
+from dq_core.spec.loading import load_spec
+from tests.support.backends import AT, ZONE
+
+
+def run(db, spec, days=(0,), tuned=True, url=None, at=AT, zone=ZONE):
+    loaded = load_spec(spec)
+    sources, options = api.prepare(loaded, {"db": url or db.url}, None, False, 60, None)
+    bases = [base_time(at, zone) - timedelta(days=back) for back in days]
+    return Run(loaded, bases, sources, replace(options, tuned=tuned)).execute()
+
+
+def answers(checks):
+    """Which groups are named depends on the order in which they arrive, so that counts only while all are."""
+
+    def named(groups):
+        return sorted(map(repr, groups)) if len(groups) < 20 else len(groups)
+
+    return [
+        (each.status, each.value, each.reason, each.details.get("groups"), named(each.details.get("failed_groups", ())))
+        for each in checks
+    ]
+
+
+def both_ways(db, spec, **options):
+    """The tuned plan's result, once the plain one has agreed with it."""
+    [tuned], [plain] = (run(db, spec, tuned=way, **options) for way in (True, False))
+    assert answers(tuned.checks) == answers(plain.checks)
+    return tuned
