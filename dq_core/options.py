@@ -31,7 +31,5 @@ class RunOptions:
     backfill: bool = False
     # Set to take what rules over time find as normal.
     accept: Acceptance | None = None
-    # Off, the plan takes no shortcut. Tests compare the two.
-    tuned: bool = True
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     defer: bool = False

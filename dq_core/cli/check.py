@@ -2,10 +2,12 @@
 
 import sys
 from argparse import Namespace
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from dq_core.arguments import base_time, read_variables
-from dq_core.cli.common import catalogs, zone_for
+from dq_core.cli.common import open_sessions, zone_for
 from dq_core.compile.compiler import Compiler
 from dq_core.errors import Mistake, Problem, SpecError
 from dq_core.execute.dry_run import build_all
@@ -50,17 +52,20 @@ def _check(name: str, arguments: Namespace) -> str:
     unset = {name: place for name, place in _variables(root).items() if name not in {*variables, *parameters}}
     # A stand-in that reads as a number, a text, a name or a day.
     variables |= dict.fromkeys(unset, "20260615")
-    with catalogs(spec, base, arguments, arguments.engine or "mysql") as sources:
-        built = build_all(spec, [base], Compiler(sources.__getitem__, variables, refuse_edges=bool(arguments.at)))
+    with closing(open_sessions(spec, base, arguments, arguments.engine or "mysql")) as sessions:
+        compiler = Compiler(sessions.catalogs.__getitem__, variables, refuse_edges=bool(arguments.at))
+        built = build_all(spec, [base], partial(sessions.compile, compiler))
     unset_warnings = [
         Problem(place.location, f"${{{name}}} must be given a value to run.") for name, place in unset.items()
     ]
     for warning in (*built.warnings, *unset_warnings):
         print(f"{warning.where}: warning: {warning.message}", file=sys.stderr)
-    unseen = "; columns are checked only given a source" * any(isinstance(each, NoSchema) for each in sources.values())
     if built.errors:
         raise SpecError(built.errors)
-    return f"{len(spec.checks)} check{'s' * (len(spec.checks) != 1)}, no mistake found{unseen}"
+    count = "1 check" if len(spec.checks) == 1 else f"{len(spec.checks)} checks"
+    if any(isinstance(catalog, NoSchema) for catalog in sessions.catalogs.values()):
+        return f"{count}, no mistake found; columns are checked only given a source"
+    return f"{count}, no mistake found"
 
 
 def _variables(root: Place) -> dict[str, Place]:

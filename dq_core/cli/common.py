@@ -3,8 +3,7 @@
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -18,10 +17,11 @@ from dq_core.result import Result
 from dq_core.source_names import Urls
 from dq_core.spec.loading import load_spec
 from dq_core.spec.model import SourceName, Spec
-from dq_core.sql.catalog import Catalog, NoSchema
+from dq_core.sql.dialect import Dialect
 from dq_core.timevars.base import own_zone
 
 if TYPE_CHECKING:
+    from dq_core.execute.sessions import Sessions
     from dq_core.options import RunOptions
 
 _COLOURS = {"PASS": "green", "WARN": "yellow", "FAIL": "bold red", "ERROR": "bold magenta"}
@@ -68,25 +68,15 @@ def prepare(spec: Spec, arguments: Namespace) -> tuple[dict[SourceName, Source],
     return api.prepare(spec, *given, arguments.query_timeout, arguments.max_bytes)
 
 
-@contextmanager
-def catalogs(
-    spec: Spec, base: datetime, arguments: Namespace, engine: str | None
-) -> Iterator[dict[SourceName, Catalog]]:
-    """A session for each source that is given; `engine`'s rules, with no schema, for the rest."""
+def open_sessions(spec: Spec, base: datetime, arguments: Namespace, engine: str | None) -> "Sessions":
+    """A session for each source that is given. The other datasets follow `engine`'s rules, with no schema."""
+    from dq_core.execute.sessions import Sessions
+
     urls = Urls(dict(arguments.source))
-    settings = Settings(base, read_timeout(arguments.query_timeout))
-    opened: dict[Source | SourceName, Catalog] = {}
-    found = {}
-    with ExitStack() as sessions:
-        for name in spec.sources:
-            source = urls.find(name) if engine else urls.require(name)
-            key = source or name
-            if key not in opened and source:
-                opened[key] = sessions.enter_context(closing(source.open(settings)))
-            elif key not in opened:
-                opened[key] = NoSchema(source_class(str(engine)).dialect)
-            found[name] = opened[key]
-        yield found
+    sources: dict[SourceName, Source | Dialect] = {}
+    for name in spec.sources:
+        sources[name] = (urls.find(name) or source_class(engine).dialect) if engine else urls.require(name)
+    return Sessions(sources, Settings(base, read_timeout(arguments.query_timeout)))
 
 
 def exit_status(result: Result) -> int:

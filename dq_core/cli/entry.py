@@ -12,6 +12,7 @@ from importlib import import_module
 from io import TextIOWrapper
 from typing import NoReturn, cast
 
+from dq_core.engines.names import ENGINES
 from dq_core.errors import Cancelled, RuleError, UsageError
 
 _EPILOG = """exit status:
@@ -19,7 +20,6 @@ _EPILOG = """exit status:
   1  a blocking rule failed
   2  a wrong spec or call
   3  a blocking rule could not be evaluated and none failed, or dq itself broke"""
-_ENGINES = ("mysql", "maxcompute", "duckdb")
 _TIMES = "ISO 8601, yyyymmdd, yyyymmddhhmmss, or Unix seconds or milliseconds"
 
 
@@ -67,12 +67,12 @@ def _parser() -> _Parser:
 
     plan = command("plan", "print the SQL, without running it", specs)
     plan.add_argument("--at", required=True, metavar="TIME", help=f"the base time: {_TIMES}")
-    plan.add_argument("--engine", choices=_ENGINES, help="for datasets with no --source")
+    plan.add_argument("--engine", choices=list(ENGINES), help="for datasets with no --source")
     plan.add_argument("--format", choices=("sql", "json"), default="sql")
 
     check = command("check", "find the mistakes in specs and templates", specs)
     check.add_argument("--at", metavar="TIME", help="the base time to render filters for (default: any)")
-    check.add_argument("--engine", choices=_ENGINES, help="whose rules apply to datasets with no --source")
+    check.add_argument("--engine", choices=list(ENGINES), help="whose rules apply to datasets with no --source")
 
     accepting = _Parser(add_help=False)
     accepting.add_argument("--by", metavar="NAME", help="who accepts (default: this account's name)")

@@ -2,12 +2,14 @@
 
 import sys
 from argparse import Namespace
+from contextlib import closing
 from dataclasses import asdict
 from datetime import datetime, tzinfo
+from functools import partial
 from typing import NamedTuple
 
 from dq_core.arguments import base_time, read_variables
-from dq_core.cli.common import catalogs, print_json, specs_by_zone
+from dq_core.cli.common import open_sessions, print_json, specs_by_zone
 from dq_core.compile.compiler import Compiler
 from dq_core.errors import UsageError
 from dq_core.execute.dry_run import Planned, build_all, planned
@@ -46,9 +48,10 @@ def _plan(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> _SpecPlan:
     base = base_time(arguments.at, zone)
     if not (arguments.engine or any(map(Urls(dict(arguments.source)).find, spec.sources))):
         raise UsageError("dq plan needs --engine, or a --source for each dataset.")
-    with catalogs(spec, base, arguments, arguments.engine) as sources:
-        built = build_all(spec, [base], Compiler(sources.__getitem__, read_variables(dict(arguments.var))))
-        statements = planned(built.bound_checks)
+    with closing(open_sessions(spec, base, arguments, arguments.engine)) as sessions:
+        compiler = Compiler(sessions.catalogs.__getitem__, read_variables(dict(arguments.var)))
+        built = build_all(spec, [base], partial(sessions.compile, compiler))
+        statements = planned(built.bound_checks, sessions)
     errors = [*map(str, built.errors), *(statement.error for statement in statements if statement.error)]
     warnings = [f"{warning.where}: warning: {warning.message}" for warning in built.warnings]
     return _SpecPlan(base, [statement for statement in statements if statement.sql], warnings, errors)

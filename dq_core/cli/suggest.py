@@ -8,6 +8,7 @@ from dq_core import api
 from dq_core.arguments import base_time, read_timeout
 from dq_core.cli.common import zone_for
 from dq_core.engines.base import Settings
+from dq_core.engines.sources import open_session
 from dq_core.errors import Mistake, UsageError
 from dq_core.filters.variables import Scope
 from dq_core.source_names import Urls
@@ -26,9 +27,8 @@ def main(arguments: Namespace) -> int:
         name = TableName.parse(Scope(base, {}).fill(arguments.table)[0])
     except Mistake as mistake:
         raise UsageError(str(mistake)) from None
-    with closing(
-        urls.require(SourceName(names[0])).open(Settings(base, read_timeout(arguments.query_timeout)))
-    ) as session:
+    settings = Settings(base, read_timeout(arguments.query_timeout))
+    with closing(open_session(urls.require(SourceName(names[0])), settings)) as session:
         table = session.describe(name)
     dataset = {"tables": [arguments.table], "dataSource": {"name": names[0]}}
     dataset |= {"filter": arguments.filter} if arguments.filter else {}

@@ -1,18 +1,17 @@
-"""Makes a check concrete: the measures behind its value, on one table at one base time."""
+"""Compiles a check into a bound check, from its tables' facts and a base time."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from dq_core.compile.checks import BoundCheck, ComparedSide, Groups
 from dq_core.compile.failed_rows import FailedRowsQuery, failed_rows_query_for
 from dq_core.compile.full_scans import full_scan, refuse_full_scans
 from dq_core.compile.reader import Memory, Reader
-from dq_core.engines.mysql.optimizer.matching import differing_keys_by_join
-from dq_core.engines.mysql.optimizer.shortcuts import with_schema_shortcuts
-from dq_core.errors import Problem, excerpt, or_error
+from dq_core.errors import excerpt, or_error
 from dq_core.filters.binding import column_of
 from dq_core.filters.native import FILTER_SLOT
-from dq_core.filters.partitions import Partition, pinned_partition, prunes
+from dq_core.filters.partitions import pinned_partition, prunes
 from dq_core.filters.presence import Ends, ends_of, own_rows
 from dq_core.filters.spellings import Filter
 from dq_core.filters.variables import Scope, is_dated
@@ -20,68 +19,27 @@ from dq_core.metrics.catalog import METRICS
 from dq_core.metrics.measures import Aggregate, Cell, Constant, Minus, Over, Quantity, Relative, Size, Slice
 from dq_core.metrics.relations import differing_keys, located, same_sides, uncompared_columns
 from dq_core.metrics.subject import Subject
-from dq_core.spec.model import Check, OnEmpty, SourceName, Term
+from dq_core.spec.model import Check, SourceName, Term
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
-from dq_core.sql.tables import ColumnFacts, TableFacts, TableName
+from dq_core.sql.tables import ColumnFacts, TableFacts
 from dq_core.timevars.expressions import TimeVariable, Unit
 
 _NO_UPPER_BOUND = "the filter has no upper bound in time, so a retry or a backfill also checks later rows."
 _ESCAPING_OR = "a part after OR has no time condition, so it selects other days too. AND binds tighter: add brackets."
 
 
-class Groups(Node):
-    rows: Slice
-    when: tuple[Node, ...]
-    by: tuple[t.Column, ...]
-
-
-@dataclass(frozen=True)
-class ComparedSide:
-    """What the no-data policy must know of one side of a comparison."""
-
-    # None where rows are compared, rather than values.
-    value: Quantity | None
-    # None for a metric that reads no slice.
-    presence: Aggregate | None
-    on_empty: OnEmpty
-
-
-@dataclass(frozen=True, eq=False)
-class BoundCheck:
-    check: Check
-    base: datetime
-    source: Catalog
-    table: TableName
-    value: Quantity
-    # Counts of the slices that must hold rows for the value to mean anything. The checked table's comes first.
-    presence: tuple[Aggregate, ...] = ()
-    # Whether an empty slice is judged as 0 rather than as no data.
-    zero_when_empty: bool = False
-    # For a count under a rule's filter: how many rows that selects, since a 0 among none is worth pointing out.
-    selected: Aggregate | None = None
-    groups: Groups | None = None
-    failed_rows_query: FailedRowsQuery | None = None
-    filter_text: str = ""
-    partition: Partition = ()
-    # The time variables that decide which rows are measured. Empty where the rows of an earlier base time cannot be
-    # told from today's table.
-    times: tuple[TimeVariable, ...] = ()
-    notes: tuple[Problem, ...] = ()
-    # For a schema rule.
-    schema: tuple[ColumnFacts, ...] | None = None
-    # For a comparison.
-    sides: tuple[ComparedSide, ...] = ()
-
-
 @dataclass
 class Compiler:
-    """Builds bound checks. Raises SpecError for wrong text, and RuleError for a fault of one rule alone."""
+    """Builds bound checks.
+
+    Raises SpecError for wrong text, RuleError for a fault of one rule alone, and NotDescribed for a table that its
+    catalog lacks.
+    """
 
     sources: Callable[[SourceName], Catalog]
     variables: Mapping[str, str]
-    tuned: bool = True
     refuse_edges: bool = True
     memory: Memory = field(default_factory=Memory)
     slices: dict[object, Slice] = field(default_factory=dict)
@@ -90,9 +48,11 @@ class Compiler:
         scope = Scope(base, {**self.variables, **check.rule.parameters})
         sides = [_Side(check, term, self, scope) for term in check.rule.terms]
         if sides[0].compares_rows:
-            bound_check = _rows_compared(*sides, tuned=self.tuned)
+            bound_check = _rows_compared(*sides)
+        elif len(sides) > 1:
+            bound_check = _compared(*sides)
         else:
-            bound_check = _compared(*sides) if len(sides) > 1 else sides[0].bound_check()
+            bound_check = sides[0].bound_check()
         if check.rule.filters and not any(side.uses_filter for side in sides):
             message = "custom SQL gets the rule's `filter` only where it writes ${filter}, and this query does not."
             raise sides[0].reader.located(check.rule.filters[-1], message)
@@ -107,7 +67,7 @@ class Compiler:
             bound_check = replace(
                 bound_check, failed_rows_query=_Side(check, check.rule.terms[0], self, scope).own_failed_rows_query()
             )
-        return _with_shortcuts(bound_check) if self.tuned else bound_check
+        return bound_check
 
 
 class _Side:
@@ -205,7 +165,7 @@ class _Side:
         self._check_clock(whole, own)
         key = (*whole, *own, self.dataset, table.name, self.base.timestamp())
         if key not in self._compiler.slices:
-            rows = _slice(self.source, table, whole, own, tuned=self._compiler.tuned)
+            rows = _slice(self.source, table, whole, own)
             rows = self._with_ends(rows, t.all_of(part for each in (*whole, *own) for part in each.dated))
             self._compiler.slices[key] = replace(rows, full_scan=self.dataset.allow_full_scan, at=self.base)
         rows = self._compiler.slices[key]
@@ -237,18 +197,19 @@ class _Side:
 
     def own_failed_rows_query(self) -> FailedRowsQuery:
         assert self.check.rule.sampling.query
-        query, _ = self._select(self.check.rule.sampling.query)
-        return FailedRowsQuery(query, self.dataset.allow_full_scan)
+        query, subject = self._select(self.check.rule.sampling.query)
+        return FailedRowsQuery(query, self.dataset.allow_full_scan, (subject.rows,) if subject else ())
 
     def _custom(self, text: str) -> BoundCheck:
         query, subject = self._select(text)
         self.uses_filter = subject is not None
+        slices = (subject.rows,) if subject else ()
         names_the_table = self.table in query.parts or self.table.short.lower() in query.words
         # A query of the day's table, or of its own day of the checked table, counts 0 when the slice is empty.
         picks_a_day = query.moves and "$" in (self.dataset.filter or "")
         if not subject and names_the_table and (self._table_is_dated or picks_a_day):
             subject = self.subject()
-        return self.plain(Cell(self.source, query, self.dataset.allow_full_scan), subject)
+        return self.plain(Cell(self.source, query, self.dataset.allow_full_scan, slices), subject)
 
     def _select(self, text: str) -> tuple[t.Native, Subject | None]:
         # The query need not read the checked table, but an engine may have to know its columns to send it rightly.
@@ -262,7 +223,7 @@ class _Side:
         return query.map(lambda part: t.all_of(subject.where) if part == FILTER_SLOT else part), subject
 
 
-def _slice(source: Catalog, table: TableFacts, whole: list[Filter], own: list[Filter], *, tuned: bool) -> Slice:
+def _slice(source: Catalog, table: TableFacts, whole: list[Filter], own: list[Filter]) -> Slice:
     """The dataset's filter, and the parts of the rule's that hold time variables."""
     where = [part for each in whole for part in each.parts] + [part for each in own for part in each.moving]
     implied = [part for each in whole for part in each.implied]
@@ -271,8 +232,7 @@ def _slice(source: Catalog, table: TableFacts, whole: list[Filter], own: list[Fi
         # Partitions that only the rule names are the slice: to count any more would read the whole table.
         pruning = [part for each in own for part in (*each.fixed, *each.implied) if prunes(part, table)]
         where += pruning
-    ranges = [bound for part in (*where, *implied) for bound in source.dialect.implied(part)] if tuned else []
-    parts = tuple(dict.fromkeys(ranges + where))
+    parts = tuple(dict.fromkeys(where))
     return Slice(source, table.name, parts, pruning=tuple(pruning), understood=(*parts, *implied))
 
 
@@ -281,11 +241,6 @@ def _clock_message(read: Filter) -> str:
         f"{read.clock[0]} does not follow the base time, so a retry or a backfill checks other rows. "
         "Use a time variable such as $[yyyy-mm-dd]."
     )
-
-
-def _with_shortcuts(bound_check: BoundCheck) -> BoundCheck:
-    sides = tuple(replace(side, value=side.value and with_schema_shortcuts(side.value)) for side in bound_check.sides)
-    return replace(bound_check, value=with_schema_shortcuts(bound_check.value), sides=sides)
 
 
 def _compared(first: _Side, second: _Side) -> BoundCheck:
@@ -306,20 +261,19 @@ def _compared(first: _Side, second: _Side) -> BoundCheck:
     )
 
 
-def _rows_compared(primary: _Side, reference: _Side, *, tuned: bool) -> BoundCheck:
+def _rows_compared(primary: _Side, reference: _Side) -> BoundCheck:
     mine, theirs = primary.subject(), reference.subject()
     count, listing = differing_keys(mine, theirs)
-    if tuned and (joined := differing_keys_by_join(mine, theirs)):
-        count = replace(count, query=joined)
     if left_out := uncompared_columns(mine, theirs):
         primary.reader.note(
             "", f"diff(rows, ...) leaves out the columns that only one side has: {excerpt(left_out, 200)}."
         )
     value = count if primary.check.rule.comparison == "diff" else Over(count, theirs.count(), endless=True)
+    listing = replace(listing, limit=primary.check.rule.sampling.limit)
     return replace(
         primary.plain(value, mine),
         presence=mine.presence + theirs.presence,
-        failed_rows_query=FailedRowsQuery(replace(listing, limit=primary.check.rule.sampling.limit), count.full_scan),
+        failed_rows_query=FailedRowsQuery(listing, count.full_scan, count.slices),
         times=_times_of_both(primary.times, reference.times),
         sides=(primary.compared(None, mine.presence), reference.compared(None, theirs.presence)),
     )

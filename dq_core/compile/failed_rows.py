@@ -1,8 +1,9 @@
-"""The query that lists a rule's offending rows, from the same condition and filters as its count."""
+"""The query that lists a rule's failed rows, from the same condition and filters as its count."""
 
 from dataclasses import dataclass, replace
 
 from dq_core.filters.binding import column_of
+from dq_core.metrics.measures import Slice
 from dq_core.metrics.subject import FailedRows, Subject
 from dq_core.spec.model import Check
 from dq_core.sql import tree as t
@@ -15,6 +16,8 @@ _COPIES = "dq_copies"
 class FailedRowsQuery:
     query: t.Select | t.Native
     full_scan: bool
+    # Those whose conditions stand in the query.
+    slices: tuple[Slice, ...] = ()
 
 
 def excluded_columns(check: Check) -> set[str]:
@@ -36,4 +39,4 @@ def failed_rows_query_for(subject: Subject, failed_rows: FailedRows, check: Chec
         query = t.select(t.STAR, source=counted, where=[t.Compare(">", t.Column(_COPIES), t.ONE)])
         # Rows with one key stand together.
         query = replace(query, order_by=tuple(key for key in keys if key.name.lower() not in excluded))
-    return FailedRowsQuery(replace(query, limit=check.rule.sampling.limit), subject.rows.full_scan)
+    return FailedRowsQuery(replace(query, limit=check.rule.sampling.limit), subject.rows.full_scan, (subject.rows,))

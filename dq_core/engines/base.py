@@ -1,19 +1,22 @@
-"""What every engine offers the runner."""
+"""What every engine offers: a source, which is an address, and a session, which talks to it."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from dq_core.engines.jobs import Checkpoint, Job
+from dq_core.engines.rows import Rows
 from dq_core.errors import Cancelled, RuleError, UsageError, or_error
 from dq_core.filters.partitions import Partition
+from dq_core.metrics.measures import Slice
+from dq_core.plan.plan import Optimizer
+from dq_core.sql.catalog import Catalog
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TableFacts, TableName
-from dq_core.sql.tree import Column, Select
 from dq_core.timevars.base import zone_name
 
 DEFAULT_QUERY_TIMEOUT = 3600.0
@@ -29,19 +32,10 @@ class Statement:
     counted: bool = False
     # Which of the source's connections runs it.
     lane: int = field(default=0, compare=False)
-    # For an engine that tunes it: its tree, and what is known to hold for its rows beyond what the tree says.
+    # For an optimizer: its tree, and what is known to hold for its rows beyond what the tree says. A statement with
+    # no tree is sent as it is.
     query: Node | None = field(default=None, compare=False)
     understood: tuple[Node, ...] = field(default=(), compare=False)
-    # On a tuned statement: whether the server might refuse it and yet take the plain one.
-    has_fallback: bool = False
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A result. An engine may raise while it is read, even after the last row."""
-
-    columns: Sequence[str]
-    rows: Iterable[Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +50,8 @@ class Settings:
 class Source(ABC):
     """Where tables are, and how to sign in. Making one opens no connection."""
 
+    # As in a URL.
+    engine: ClassVar[str]
     dialect: ClassVar[Dialect]
 
     @property
@@ -68,34 +64,42 @@ class Source(ABC):
         return ()
 
     @abstractmethod
-    def open(self, settings: Settings) -> "Session":
-        """A session that connects when it is first used."""
+    def locate(self, table: TableName) -> Hashable:
+        """A key that is the same for two names of one table, also under two accounts."""
 
 
 class Session(ABC):
+    """A run's dealings with one source. It connects when it is first used."""
+
     def __init__(self, source: Source, settings: Settings) -> None:
         self.identity = source.identity
+        # Tells this session's replies in the checkpoint from those of another account on the same database.
+        self.key = source.identity
         self.settings = settings
-        self.dialect = source.dialect
-        self.connections = 1
+        self.catalog = Catalog(source.dialect, source.identity, source.locate)
+        self.optimizer: Optimizer | None = None
+        # Whether the plain statements are sent as well as the optimizer's, and their answers compared.
+        self.verifies = False
         self.cancelled = False
         self._secrets = source.secrets
-        self._tables: dict[TableName, TableFacts | RuleError] = {}
+
+    @property
+    def dialect(self) -> Dialect:
+        return self.catalog.dialect
 
     def describe(self, table: TableName) -> TableFacts:
-        if table not in self._tables:
-            self._tables[table] = or_error(self.read_facts, table)
-        facts = self._tables[table]
-        if isinstance(facts, RuleError):
-            raise facts.with_traceback(None)
-        return facts
+        self.describe_all([table])
+        return self.catalog.describe(table)
+
+    def describe_all(self, tables: Iterable[TableName]) -> None:
+        """Puts each table's facts in the catalog, or the reason why they cannot be read."""
+        for table in tables:
+            if table not in self.catalog.tables:
+                self.catalog.tables[table] = or_error(self.read_facts, table)
 
     def forget_changed_tables(self) -> list[TableName]:
-        """Gives the tables that are no longer as they were described, and has all described anew if there are any."""
+        """Gives the tables that are no longer as they were described, and empties the catalog if there are any."""
         return []
-
-    def locate(self, table: TableName) -> Hashable:
-        return self.identity, str(table).lower()
 
     def collation_keys(self, table: TableName, column: str, texts: Sequence[str]) -> Sequence[Hashable]:
         """For each text, a key that is equal just where the column's collation takes the texts as equal."""
@@ -127,15 +131,13 @@ class Session(ABC):
         """The lane in which this one's statements will really run. Those of one lane run in turn."""
         return 0
 
-    def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
-        return False
-
-    def expected_rows(self, query: Select) -> float:
-        return 0
-
-    def tuned(self, statement: Statement) -> Statement:
-        """A cheaper statement with the same answer, to be run at once."""
+    def optimized(self, statement: Statement) -> Statement:
+        """A cheaper statement with the same answer. It holds only in the current snapshot, so run it at once."""
         return statement
+
+    def index_advice(self, rows: Slice) -> str | None:
+        """Says which index would spare reading the whole table for this slice."""
+        return None
 
     def end_snapshot(self) -> None:  # noqa: B027
         """Lets go of the snapshot that the statements so far have shared."""
@@ -188,12 +190,6 @@ def named_zone(base: datetime) -> str:
     if rest:
         raise UsageError(f"this engine needs the zone's name, such as Asia/Kolkata, rather than {name}.")
     return f"Etc/GMT{-hours:+}"
-
-
-def batches(fetch: Any) -> Iterator[Sequence[Any]]:
-    """The rows of a DB-API `fetchmany`, without holding them all."""
-    while batch := fetch(5000):
-        yield from batch
 
 
 def no_size(view: TableName) -> RuleError:

@@ -10,16 +10,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from dq_core.engines.base import (
-    Rows,
     Session,
     Settings,
     Source,
     Statement,
-    batches,
     named_zone,
     no_size,
     without_row_values,
 )
+from dq_core.engines.rows import Rows, batches
 from dq_core.engines.sources import Address, refuse_unknown_options
 from dq_core.errors import RuleError, UsageError
 from dq_core.filters.partitions import Partition
@@ -90,6 +89,7 @@ class DuckDbDialect(Dialect):
 class DuckDbSource(Source):
     path: str
 
+    engine = "duckdb"
     dialect = DuckDbDialect()
 
     @classmethod
@@ -106,8 +106,11 @@ class DuckDbSource(Source):
     def identity(self) -> str:
         return f"duckdb://{self.path}"
 
-    def open(self, settings: Settings) -> "DuckDbSession":
-        return DuckDbSession(self, settings)
+    def locate(self, table: TableName) -> Hashable:
+        # `shop.main.orders`, `main.orders` and `orders` are one table of shop.duckdb.
+        defaults = {"main", Path(self.path).stem.lower()}
+        qualifiers = (part.lower() for part in table.parts[:-1] if part.lower() not in defaults)
+        return self.identity, *qualifiers, table.short.lower()
 
 
 class DuckDbSession(Session):
@@ -123,15 +126,6 @@ class DuckDbSession(Session):
             for name, type_, nullable, *_ in rows
         )
         return TableFacts(table, tuple(columns))
-
-    def locate(self, table: TableName) -> Hashable:
-        # `shop.main.orders`, `main.orders` and `orders` are one table of shop.duckdb.
-        defaults = {"main", Path(self._path).stem.lower()}
-        return (
-            self.identity,
-            *(part.lower() for part in table.parts[:-1] if part.lower() not in defaults),
-            table.short.lower(),
-        )
 
     def collation_keys(self, table: TableName, column: str, texts: Sequence[str]) -> Sequence[Hashable]:
         if not texts or self.describe(table).column(column).type != "VARCHAR":

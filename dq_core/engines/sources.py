@@ -2,21 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from dq_core.engines.base import Source
+from dq_core.engines.base import Session, Settings, Source
+from dq_core.engines.names import ALIASES, ENGINES
 from dq_core.errors import UsageError, suggestion
-
-# Each is imported when first named, with its driver.
-_ENGINES = {
-    "mysql": "dq_core.engines.mysql.source:MySqlSource",
-    "maxcompute": "dq_core.engines.maxcompute.source:MaxComputeSource",
-    "duckdb": "dq_core.engines.duckdb:DuckDbSource",
-}
-_ALIASES = {"mariadb": "mysql", "odps": "maxcompute"}
-ENGINE_NAMES = tuple(_ENGINES)
 
 
 @dataclass(frozen=True)
@@ -55,14 +47,19 @@ class Address:
     @property
     def engine(self) -> str:
         name = self.scheme.lower().partition("+")[0]
-        return _ALIASES.get(name, name)
+        return ALIASES.get(name, name)
 
 
 def source_class(engine: str) -> Any:
-    if engine not in _ENGINES:
-        raise UsageError(f'"{engine}" is no engine. They are {", ".join(_ENGINES)}.{suggestion(engine, _ENGINES)}')
-    module, _, name = _ENGINES[engine].partition(":")
-    return getattr(import_module(module), name)
+    if engine not in ENGINES:
+        raise UsageError(f'"{engine}" is no engine. They are {", ".join(ENGINES)}.{suggestion(engine, ENGINES)}')
+    return resolve_name(ENGINES[engine].source_class)
+
+
+def open_session(source: Source, settings: Settings) -> Session:
+    """Loads the engine's driver. The session connects when it is first used."""
+    session: Session = resolve_name(ENGINES[source.engine].session_class)(source, settings)
+    return session
 
 
 def source_at(address: Address) -> Source:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from dq_core.compile.compiler import BoundCheck
+from dq_core.compile.checks import BoundCheck
 from dq_core.evaluate import policy
 from dq_core.evaluate.choosing import Chosen, choose, expected_at_breach, expected_groups, usual_growth
 from dq_core.evaluate.judgement import Judgement, accepted_text, day_text

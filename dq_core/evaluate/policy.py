@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dq_core.compile.compiler import BoundCheck, ComparedSide
+from dq_core.compile.checks import BoundCheck, ComparedSide
 from dq_core.evaluate.readings import Reading, Verdict
 from dq_core.metrics.measures import Aggregate, Cells, Value
 from dq_core.result import Status, worst

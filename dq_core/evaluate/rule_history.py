@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import islice, pairwise
 
 from dq_core import limits
-from dq_core.compile.compiler import BoundCheck
+from dq_core.compile.checks import BoundCheck
 from dq_core.errors import RuleError
 from dq_core.evaluate import policy, trust
 from dq_core.evaluate.anomalies import judge_anomaly

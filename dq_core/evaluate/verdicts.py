@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from dq_core import limits
-from dq_core.compile.compiler import BoundCheck
+from dq_core.compile.checks import BoundCheck
 from dq_core.evaluate import policy
 from dq_core.evaluate.numbers import decimal_text, shown
 from dq_core.evaluate.readings import GroupKey, Reading, Verdict

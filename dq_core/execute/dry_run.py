@@ -1,18 +1,14 @@
 """What can be told without running anything: a spec's mistakes, and the statements that it would send."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from dq_core.compile.compiler import BoundCheck, Compiler
-from dq_core.compile.reader import Memory
-from dq_core.engines.base import Session, Statement
+from dq_core.compile.checks import BoundCheck
 from dq_core.errors import Problem, Problems, RuleError, or_error
-from dq_core.execute.measuring import statement_for
-from dq_core.plan.plan import plan
-from dq_core.spec.model import SourceName, Spec
-from dq_core.sql.catalog import Catalog, NoSchema
-from dq_core.sql.dialect import Dialect
+from dq_core.execute.sessions import Sessions
+from dq_core.execute.statements import statement_for
+from dq_core.spec.model import Check, Spec
 
 
 @dataclass(frozen=True)
@@ -32,14 +28,14 @@ class Planned:
     error: str | None = None
 
 
-def build_all(spec: Spec, bases: Sequence[datetime], builder: Compiler) -> Built:
-    """Raises SpecError with every mistake at once."""
+def build_all(spec: Spec, bases: Sequence[datetime], build: Callable[[Check, datetime], BoundCheck]) -> Built:
+    """Compiles every check at every base time. Raises SpecError with every mistake at once."""
     problems = Problems()
     bound_checks, errors = [], []
     for base in bases:
         for check in spec.checks:
             with problems.at(check.rule.place.location):
-                bound_check = or_error(builder.build, check, base)
+                bound_check = or_error(build, check, base)
                 if isinstance(bound_check, BoundCheck):
                     bound_checks.append(bound_check)
                 else:
@@ -49,32 +45,18 @@ def build_all(spec: Spec, bases: Sequence[datetime], builder: Compiler) -> Built
     return Built(bound_checks, list(dict.fromkeys(errors)), list(dict.fromkeys(warnings)))
 
 
-def unconnected(dialects: Mapping[SourceName, Dialect]) -> dict[SourceName, Catalog]:
-    return {name: NoSchema(dialect) for name, dialect in dialects.items()}
-
-
-def dry_run(
-    spec: Spec,
-    bases: Sequence[datetime],
-    dialects: Mapping[SourceName, Dialect],
-    variables: Mapping[str, str],
-    memory: Memory,
-    *,
-    refuse_edges: bool = True,
-) -> Built:
-    """Renders every filter before any connection is made."""
-    return build_all(spec, bases, Compiler(unconnected(dialects).__getitem__, variables, False, refuse_edges, memory))
-
-
-def planned(bound_checks: Sequence[BoundCheck]) -> list[Planned]:
+def planned(bound_checks: Sequence[BoundCheck], sessions: Sessions) -> list[Planned]:
+    """The first round's statements, with the engine's estimate where it gives one."""
     found = []
-    for work in (work for lane in plan(bound_checks) for work in lane.work):
+    for work in (work for lane in sessions.plan(bound_checks) for work in lane.work):
+        identity = work.source.identity
         statement = or_error(statement_for, work)
-        session = work.source if isinstance(work.source, Session) else None
-        estimate = session.estimate([statement])[0] if session and isinstance(statement, Statement) else None
-        error = next((str(each) for each in (statement, estimate) if isinstance(each, RuleError)), None)
-        sql = statement.sql if isinstance(statement, Statement) else ""
-        found.append(
-            Planned(sql, session.identity if session else None, estimate if isinstance(estimate, int) else None, error)
-        )
+        if isinstance(statement, RuleError):
+            found.append(Planned("", identity, error=str(statement)))
+            continue
+        [estimate] = sessions.of(work.source).estimate([statement]) if identity else [None]
+        if isinstance(estimate, RuleError):
+            found.append(Planned(statement.sql, identity, error=str(estimate)))
+        else:
+            found.append(Planned(statement.sql, identity, estimate))
     return found

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
-from dq_core.compile.compiler import BoundCheck
-from dq_core.compile.failed_rows import excluded_columns
+from dq_core.compile.checks import BoundCheck
 from dq_core.engines.base import Statement
 from dq_core.errors import RuleError, or_error
 from dq_core.evaluate.numbers import decimal_text
 from dq_core.evaluate.readings import Verdict
-from dq_core.execute.cells import sample
-from dq_core.execute.measuring import statement_for
 from dq_core.execute.rounds import Request, Rounds
+from dq_core.execute.statements import statement_for
+from dq_core.followups.failed_rows import read_sample, unknown_exclusions
 from dq_core.history.series import Series, digest
 from dq_core.metrics.units import Unit
 from dq_core.plan.scans import scans_for
@@ -37,31 +36,15 @@ class Outcome:
     bound_check: BoundCheck | None
     verdict: Verdict
     sql: Sequence[str] = ()
+    failed_rows_statement: Statement | None = None
     rows: FailedRowsSample | None = None
     accept_command: str | None = None
 
     def remark(self, text: str) -> None:
         self.verdict = replace(self.verdict, message=f"{self.verdict.message}; {text}")
 
-    def failed_rows_query(self) -> Statement | None:
-        bound_check, verdict = self.bound_check, self.verdict
-        if (
-            not (bound_check and bound_check.failed_rows_query)
-            or verdict.status not in ("warn", "fail")
-            or verdict.reason
-        ):
-            return None
-        sql = or_error(bound_check.source.dialect.statement, bound_check.failed_rows_query.query)
-        limit, query = self.check.rule.sampling.limit, bound_check.failed_rows_query.query
-        return (
-            None
-            if isinstance(sql, RuleError)
-            else Statement(sql, bound_check.failed_rows_query.full_scan, limit, query=query)
-        )
-
     def result(self) -> CheckResult:
         rule, verdict = self.check.rule, self.verdict
-        failed_rows_query = self.failed_rows_query()
         details = dict(verdict.details)
         if bounds := [decimal_text(bound) for threshold in rule.thresholds for _, bound in threshold.bounds]:
             details["bounds"] = bounds
@@ -87,7 +70,7 @@ class Outcome:
             base_time=self.base.isoformat(),
             filter=self.filter,
             location=str(rule.place.location),
-            failed_rows_sql=failed_rows_query.sql if failed_rows_query else None,
+            failed_rows_sql=self.failed_rows_statement.sql if self.failed_rows_statement else None,
             details=details,
             key=digest([self.series.id, rule.identity or rule.assertion]),
             failed_rows=self.rows,
@@ -101,26 +84,19 @@ class Outcome:
 
 
 def collect_rows(outcomes: Sequence[Outcome], rounds: Rounds) -> None:
-    """A failure here leaves the verdict as it is."""
-    asked: list[tuple[Outcome, Request[FailedRowsSample]]] = []
+    """Reads the failed rows of the rules that ask for them. A failure here leaves the verdict as it is."""
+    asked: list[tuple[Outcome, BoundCheck]] = []
+    requests: list[Request[FailedRowsSample]] = []
     for outcome in outcomes:
-        statement = outcome.failed_rows_query() if outcome.check.rule.sampling.collect else None
-        if statement and outcome.bound_check:
-            excluded = excluded_columns(outcome.check)
-            asked.append((outcome, Request(outcome.bound_check.source, statement, partial(sample, excluded=excluded))))
-    answers = rounds.run([request for _, request in asked])
-    for (outcome, _), rows in zip(asked, (answer.value for answer in answers), strict=True):
-        if isinstance(rows, RuleError):
-            outcome.remark(f"its offending rows could not be read: {rows}")
-        elif unknown := _unknown_exclusions(outcome, rows):
-            # A misspelt name would let the column that it meant through.
+        bound_check, statement = outcome.bound_check, outcome.failed_rows_statement
+        if bound_check and statement and outcome.check.rule.sampling.collect:
+            asked.append((outcome, bound_check))
+            # The user's rows must not reach Airflow's database by way of the checkpoint.
+            requests.append(Request(bound_check.source, statement, partial(read_sample, bound_check), keep=False))
+    for (outcome, bound_check), answer in zip(asked, rounds.run(requests), strict=True):
+        if isinstance(answer.value, RuleError):
+            outcome.remark(f"its offending rows could not be read: {answer.value}")
+        elif unknown := unknown_exclusions(bound_check, answer.value):
             outcome.remark(f"no rows were kept, as excludeColumns names no such column: {', '.join(unknown)}")
         else:
-            outcome.rows = rows
-
-
-def _unknown_exclusions(outcome: Outcome, rows: FailedRowsSample) -> list[str]:
-    assert outcome.bound_check
-    table = or_error(outcome.bound_check.source.describe, outcome.bound_check.table)
-    excluded = excluded_columns(outcome.check) - set(rows.left_out)
-    return sorted(name for name in excluded if isinstance(table, RuleError) or not table.has(name))
+            outcome.rows = answer.value

@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
-from dq_core.engines.base import Rows, Session, Statement
-from dq_core.engines.jobs import Waiting
+from dq_core.engines.base import Session, Statement
+from dq_core.engines.jobs import KeptResults, Reply, Waiting
+from dq_core.engines.rows import Rows
 from dq_core.errors import Cancelled, RuleError, or_error
+from dq_core.execute.sessions import Sessions
 from dq_core.sql.catalog import Catalog
 
 T = TypeVar("T")
@@ -26,45 +28,54 @@ class Request(Generic[T]):
     statement: Statement
     # Must read the rows to their end, where the engine may still object.
     read: Callable[[Rows], T]
+    # Whether its rows may be kept in the checkpoint.
+    keep: bool = True
 
 
 @dataclass(frozen=True)
 class Answer(Generic[T]):
-    # As sent, which an engine may have tuned.
+    # As sent, which an optimizer may have changed.
     sql: str
     value: T | RuleError
 
 
-def session_of(source: Catalog) -> Session:
-    assert isinstance(source, Session)
-    return source
-
-
 class Rounds:
-    def __init__(self, sessions: Iterable[Session], *, defer: bool, tuned: bool) -> None:
-        self._sessions, self._defer, self.tuned = list(sessions), defer, tuned
+    def __init__(self, sessions: Sessions, results: KeptResults, *, defer: bool) -> None:
+        self._sessions, self._results, self._defer = sessions, results, defer
         self._cancelled = threading.Event()
         self.sent: dict[str, None] = {}
+        results.keeping = defer and any(session.dialect.bills_by_job for session in sessions)
 
-    def run(self, requests: Sequence[Request[T]]) -> list[Answer[T]]:
-        """Raises Waiting instead of waiting for jobs, if the caller asked for that."""
+    def run(self, requests: Sequence[Request[T]], *, same_snapshot: bool = False) -> list[Answer[T]]:
+        """Raises Waiting instead of waiting for jobs, if the caller asked for that.
+
+        `same_snapshot` says that these statements must see the rows that the last round's saw.
+        """
+        holds_snapshot = False
         for session in self._sessions:
-            statements = [request.statement for request in requests if request.source is session]
+            statements = [request.statement for request in requests if request.source is session.catalog]
             if not statements:
                 session.end_snapshot()
             elif session.dialect.bills_by_job:
                 for statement in statements:
                     _log(session, statement)
                 session.submit(statements)
+            else:
+                holds_snapshot = same_snapshot
         # Jobs first, so that no snapshot opens on another source while they queue.
-        self._wait()
-        by_lane: dict[int, list[int]] = defaultdict(list)
+        self._wait(may_defer=self._defer and not holds_snapshot and not self._results.overflowed)
+
+        by_connection: dict[object, list[int]] = defaultdict(list)
         for position, request in enumerate(requests):
-            by_lane[session_of(request.source).open_lane(request.statement.lane)].append(position)
+            lane = self._sessions.of(request.source).open_lane(request.statement.lane)
+            by_connection[request.source, lane].append(position)
         answers: dict[int, Answer[T]] = {}
-        self._side_by_side(
-            lambda lane: answers.update((at, self._answer(requests[at])) for at in lane), by_lane.values()
-        )
+
+        def answer_in_turn(positions: list[int]) -> None:
+            for position in positions:
+                answers[position] = self._answer(requests[position])
+
+        self._side_by_side(answer_in_turn, by_connection.values())
         self.check_cancelled()
         ordered = [answers[position] for position in range(len(requests))]
         self.sent |= dict.fromkeys(answer.sql for answer in ordered)
@@ -81,14 +92,21 @@ class Rounds:
             raise Cancelled
 
     def _answer(self, request: Request[T]) -> Answer[T]:
-        session = session_of(request.source)
-        statement = or_error(session.tuned, request.statement) if self.tuned else request.statement
-        if isinstance(statement, RuleError):
-            return Answer(request.statement.sql, statement)
-        answer = _send(session, statement, request.read)
-        if statement.has_fallback and isinstance(answer.value, RuleError) and answer.value.reason == "bad_sql":
-            return _send(session, request.statement, request.read)
+        """If the server refuses an optimized statement, sends the plain one."""
+        answer = self._ask(request)
+        refused = isinstance(answer.value, RuleError) and answer.value.reason == "bad_sql"
+        if refused and answer.sql != request.statement.sql:
+            return self._ask(replace(request, statement=replace(request.statement, query=None)))
         return answer
+
+    def _ask(self, request: Request[T]) -> Answer[T]:
+        session, statement = self._sessions.of(request.source), request.statement
+        if request.keep and not session.dialect.bills_by_job:
+            key = (session.key, statement.lane, statement.query is None, statement.sql)
+            sql, result = self._results.once(key, lambda: _send(session, statement))
+        else:
+            sql, result = _send(session, statement)
+        return Answer(sql, result if isinstance(result, RuleError) else or_error(request.read, result))
 
     def _side_by_side(self, work: Callable[[list[int]], None], given: Iterable[list[int]]) -> None:
         lanes = list(given)
@@ -107,20 +125,24 @@ class Rounds:
                     wait(futures, timeout=0.5)
         return None
 
-    def _wait(self) -> None:
+    def _wait(self, *, may_defer: bool) -> None:
         pause = _FIRST_PAUSE
         while jobs := [job for session in self._sessions for job in session.running()]:
-            if self._defer:
+            if may_defer:
                 raise Waiting(jobs)
             self._cancelled.wait(pause)
             pause = min(pause * 1.5, _LONGEST_PAUSE)
         self.check_cancelled()
 
 
-def _send(session: Session, statement: Statement, read: Callable[[Rows], T]) -> Answer[T]:
+def _send(session: Session, plain: Statement) -> Reply:
+    statement = or_error(session.optimized, plain) if plain.query else plain
+    if isinstance(statement, RuleError):
+        return Reply(plain.sql, statement)
+    # A job was logged when it was submitted.
     if not session.dialect.bills_by_job:
         _log(session, statement)
-    return Answer(statement.sql, or_error(lambda: read(session.rows(statement))))
+    return Reply(statement.sql, or_error(session.rows, statement))
 
 
 def _log(session: Session, statement: Statement) -> None:

@@ -4,28 +4,30 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
-from functools import cache
 from typing import TYPE_CHECKING
 
-from dq_core.compile.compiler import BoundCheck, Compiler
+from dq_core.compile.checks import BoundCheck
+from dq_core.compile.compiler import Compiler
 from dq_core.compile.reader import Memory
 from dq_core.engines.base import Session, Settings, Source
 from dq_core.engines.jobs import Waiting
-from dq_core.engines.mysql.optimizer.access import facts_of, index_advice
 from dq_core.errors import RuleError, SpecError, or_error
 from dq_core.evaluate.readings import Verdict
-from dq_core.execute.dry_run import dry_run
+from dq_core.execute.dry_run import build_all
 from dq_core.execute.measuring import Measurements
 from dq_core.execute.outcomes import Outcome, collect_rows
-from dq_core.execute.rounds import Rounds, session_of
+from dq_core.execute.rounds import Rounds
+from dq_core.execute.sessions import Sessions
 from dq_core.followups.accept_command import accept_command
 from dq_core.followups.baselines import Baselines
+from dq_core.followups.failed_rows import failed_rows_statement
 from dq_core.history.database import Database
 from dq_core.history.runs import write_runs
 from dq_core.history.series import series_of
 from dq_core.options import RunOptions
 from dq_core.result import Result
 from dq_core.spec.model import Check, SourceName, Spec
+from dq_core.sql.catalog import NoSchema
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -44,37 +46,43 @@ class Run:
         """Raises SpecError for whatever can be found without a connection."""
         self._spec, self._options = spec, options
         self._bases = sorted(bases, key=datetime.timestamp)
-        memory = Memory()
-        dialects = {name: source.dialect for name, source in sources.items()}
         # Among several base times, one at an edge errors by itself.
         self._alone = len(bases) == 1 and not options.backfill
-        first = self._bases[: 1 if options.backfill else None]
-        tried = dry_run(spec, first, dialects, options.variables, memory, refuse_edges=self._alone)
+        # The dry run: every filter is rendered before any connection is made.
+        memory = Memory()
+        self._dry = {name: NoSchema(source.dialect) for name, source in sources.items()}
+        dry_compiler = Compiler(self._dry.__getitem__, options.variables, self._alone, memory)
+        tried = build_all(spec, self._bases[:1] if options.backfill else self._bases, dry_compiler.build)
         self._notes = [*options.notes, *map(str, tried.warnings)]
         # Known even for a check that then cannot reach its table.
         self._rendered = {
             (bound_check.check, bound_check.base.timestamp()): bound_check for bound_check in tried.bound_checks
         }
-        for table, text in dict.fromkeys((g.table, g.filter_text) for g in tried.bound_checks if g.filter_text):
+        for table, text in dict.fromkeys(
+            (each.table, each.filter_text) for each in tried.bound_checks if each.filter_text
+        ):
             log.info("Filter on %s: %s", table, text)
         settings = Settings(self._bases[-1], options.query_timeout, options.max_bytes, options.checkpoint)
-        self._opened = {source: source.open(settings) for source in dict.fromkeys(sources.values())}
-        self._sessions: dict[SourceName, Session] = {name: self._opened[source] for name, source in sources.items()}
+        self._sessions = Sessions(sources, settings)
+        self._identities = {name: source.identity for name, source in sources.items()}
+        self._empty_partitions: dict[object, str | None] = {}
         self._compiler = self._new_compiler(memory)
         self._store = Database(options.history) if options.history else None
-        self._rounds = Rounds(self._opened.values(), defer=options.defer, tuned=options.tuned)
+        self._rounds = Rounds(self._sessions, options.checkpoint.results, defer=options.defer)
 
     def execute(self) -> list[Result]:
         """A result for each base time. No query outlives this, unless it raises Waiting."""
         with ExitStack() as cleanup:
-            for closing in filter(None, (self._store, *self._opened.values())):
-                cleanup.callback(closing.close)
+            if self._store:
+                cleanup.callback(self._store.close)
+            cleanup.callback(self._sessions.close)
             stops = cleanup.enter_context(ExitStack())
-            for session in self._opened.values():
+            for session in self._sessions:
                 stops.callback(session.stop)
             try:
                 return self._execute()
             except Waiting:
+                # The jobs must go on while the caller waits for them.
                 stops.pop_all()
                 raise
 
@@ -85,11 +93,12 @@ class Run:
     def _execute(self) -> list[Result]:
         for tries_left in reversed(range(_MOST_TRIES)):
             outcomes, baselines = self._measure_and_judge()
-            changed = {session: or_error(session.forget_changed_tables) for session in self._opened.values()}
+            changed = {session: or_error(session.forget_changed_tables) for session in self._sessions}
             names = [str(table) for found in changed.values() if isinstance(found, list) for table in found]
             if not (names and tries_left):
                 break
             log.info("The definition of %s changed while it was measured. Measuring again.", ", ".join(names))
+            self._options.checkpoint.results.clear()
             self._compiler = self._new_compiler(Memory())
         for session, found in changed.items():
             if found:
@@ -102,69 +111,90 @@ class Run:
     def _withdraw_passes(self, outcomes: list[Outcome], session: Session, error: RuleError) -> None:
         """What passed may rest on a definition that the table no longer had."""
         for outcome in outcomes:
-            reads_it = any(self._sessions[dataset.source] is session for dataset in outcome.check.datasets)
+            reads_it = any(
+                self._sessions.catalogs[dataset.source] is session.catalog for dataset in outcome.check.datasets
+            )
             if reads_it and outcome.verdict.status in ("pass", "warn"):
                 outcome.verdict = Verdict.of_error(error)
+                outcome.failed_rows_statement = None
 
     def _new_compiler(self, memory: Memory) -> Compiler:
-        return Compiler(self._sessions.__getitem__, self._options.variables, self._options.tuned, memory=memory)
+        return Compiler(self._sessions.catalogs.__getitem__, self._options.variables, memory=memory)
+
+    def _compile(self, check: Check, base: datetime) -> BoundCheck:
+        return self._sessions.compile(self._compiler, check, base)
 
     def _measure_and_judge(self) -> tuple[list[Outcome], Baselines]:
+        """The rounds of a run: values and their baselines, baselines further back, and failed rows."""
+        self._sessions.describe_ahead(self._dry)
         outcomes = list(self._prepare())
-        bound_checks = {outcome.bound_check: outcome.series for outcome in outcomes if outcome.bound_check}
-        self._advise(list(bound_checks))
-        baselines = Baselines(self._store, bound_checks, self._options)
-        earlier = baselines.to_measure(self._compiler.build, self._options.checkpoint)
-        measured = Measurements([*bound_checks, *earlier], self._rounds)
+        series = {outcome.bound_check: outcome.series for outcome in outcomes if outcome.bound_check}
+        self._advise(list(series))
+
+        checkpoint = self._options.checkpoint
+        baselines = Baselines(self._store, series, self._options)
+        earlier = baselines.to_measure(self._compile, checkpoint)
+        measured = Measurements([*series, *earlier], self._sessions, self._rounds)
         baselines.learn(measured.reading)
-        if further_back := baselines.to_measure(self._compiler.build, self._options.checkpoint, measured.reading):
-            baselines.learn(Measurements(further_back, self._rounds).reading)
-        explain_empty = cache(lambda session, table, partition: session.explain_empty(table, partition))
+        if further_back := baselines.to_measure(self._compile, checkpoint, measured.reading):
+            baselines.learn(Measurements(further_back, self._sessions, self._rounds).reading)
+
         for outcome in outcomes:
-            if bound_check := outcome.bound_check:
-                outcome.sql = measured.sql(bound_check)
-                try:
-                    reading = measured.reading(bound_check)
-                    outcome.verdict = baselines.judge(bound_check, reading)
-                except RuleError as error:
-                    outcome.verdict = Verdict.of_error(error)
-                    continue
-                if self._options.history and (rule_id := baselines.acceptable_as(bound_check, outcome.verdict)):
-                    outcome.accept_command = accept_command(rule_id, bound_check.base, self._options.history)
-                own_slice_is_empty = (
-                    reading.empty and reading.empty.rows.table == bound_check.table and bound_check.partition
-                )
-                if own_slice_is_empty and (
-                    cause := explain_empty(session_of(bound_check.source), bound_check.table, bound_check.partition)
-                ):
-                    outcome.remark(cause)
+            if outcome.bound_check:
+                self._judge(outcome, outcome.bound_check, measured, baselines)
         collect_rows(outcomes, self._rounds)
         return outcomes, baselines
 
+    def _judge(self, outcome: Outcome, bound_check: BoundCheck, measured: Measurements, baselines: Baselines) -> None:
+        outcome.sql = measured.sql(bound_check)
+        try:
+            reading = measured.reading(bound_check)
+            outcome.verdict = baselines.judge(bound_check, reading, self._sessions.of(bound_check.source))
+        except RuleError as error:
+            outcome.verdict = Verdict.of_error(error)
+            return
+        outcome.failed_rows_statement = failed_rows_statement(measured.as_measured(bound_check), outcome.verdict)
+        if self._options.history and (rule_id := baselines.acceptable_as(bound_check, outcome.verdict)):
+            outcome.accept_command = accept_command(rule_id, bound_check.base, self._options.history)
+        own_slice_is_empty = reading.empty and reading.empty.rows.table == bound_check.table
+        if own_slice_is_empty and (cause := self._why_empty(bound_check)):
+            outcome.remark(cause)
+
+    def _why_empty(self, bound_check: BoundCheck) -> str | None:
+        """What the engine knows of the check's partition, such as that it does not exist."""
+        key = (bound_check.source, bound_check.table, bound_check.partition)
+        if bound_check.partition and key not in self._empty_partitions:
+            session = self._sessions.of(bound_check.source)
+            self._empty_partitions[key] = session.explain_empty(bound_check.table, bound_check.partition)
+        return self._empty_partitions.get(key)
+
     def _advise(self, bound_checks: list[BoundCheck]) -> None:
+        """Logs the indexes that would help. For a big table, the advice is also a note in the result."""
         slices = dict.fromkeys(count.rows for bound_check in bound_checks for count in bound_check.presence)
-        for advice, rows in {index_advice(rows): rows for rows in slices}.items():
+        for advice, rows in {self._sessions.of(rows.source).index_advice(rows): rows for rows in slices}.items():
             if advice:
                 log.info("Speed: %s", advice)
-                self._notes += [advice] if facts_of(rows).is_big else []
+                if rows.source.describe(rows.table).is_big:
+                    self._notes.append(advice)
 
     def _prepare(self) -> Iterator[Outcome]:
-        identities = {name: session.identity for name, session in self._sessions.items()}
         series = {
-            check: series_of(check, identities, self._options.variables, self._bases[0]) for check in self._spec.checks
+            check: series_of(check, self._identities, self._options.variables, self._bases[0])
+            for check in self._spec.checks
         }
         for base in self._bases:
             for check in self._spec.checks:
-                bound_check = or_error(self._build, check, base)
-                built = bound_check if isinstance(bound_check, BoundCheck) else None
-                verdict = _NOT_JUDGED if isinstance(bound_check, BoundCheck) else Verdict.of_error(bound_check)
-                shown = built or self._rendered.get((check, base.timestamp()))
+                built = or_error(self._build, check, base)
+                if isinstance(built, BoundCheck):
+                    yield Outcome(check, base, series[check], str(built.table), built.filter_text, built, _NOT_JUDGED)
+                    continue
+                shown = self._rendered.get((check, base.timestamp()))
                 table, text = (str(shown.table), shown.filter_text) if shown else (check.table, "")
-                yield Outcome(check, base, series[check], table, text, built, verdict)
+                yield Outcome(check, base, series[check], table, text, None, Verdict.of_error(built))
 
     def _build(self, check: Check, base: datetime) -> BoundCheck:
         try:
-            return self._compiler.build(check, base)
+            return self._compile(check, base)
         except SpecError as error:
             if self._alone:
                 raise

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from dq_core.compile.compiler import BoundCheck
+from dq_core.compile.checks import BoundCheck
+from dq_core.engines.base import Session
 from dq_core.engines.jobs import Checkpoint
 from dq_core.errors import RuleError, SpecError
 from dq_core.evaluate import needs
@@ -172,7 +173,7 @@ class Baselines:
             rule.history.add_measured(bound_check.check.rule, _second(bound_check), value)
             self._series_points.append(SeriesPoint(rule.key.series, _second(bound_check), value))
 
-    def judge(self, bound_check: BoundCheck, reading: Reading) -> Verdict:
+    def judge(self, bound_check: BoundCheck, reading: Reading, session: Session) -> Verdict:
         """Judges any rule, and notes its point. Call it in order of base time."""
         rule = self._rule_of.get(bound_check)
         if not rule:
@@ -187,7 +188,7 @@ class Baselines:
             raise rule.error.with_traceback(None)
         history = rule.history
         if isinstance(value, Mapping):
-            history.respell(common_spellings(bound_check, list(value), history.points))
+            history.respell(common_spellings(bound_check, list(value), history.points, session))
         keep = self._sees_its_own_time(bound_check) and now not in rule.superseded
         verdict = history.judge(bound_check, reading, keep=keep, accept=self._options.accept)
         point = history.points.get(now)

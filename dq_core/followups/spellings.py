@@ -2,14 +2,16 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 
-from dq_core.compile.compiler import BoundCheck
+from dq_core.compile.checks import BoundCheck
+from dq_core.engines.base import Session
 from dq_core.evaluate.points import Points
 from dq_core.evaluate.readings import GroupKey
-from dq_core.execute.rounds import session_of
 from dq_core.sql.tables import Kind
 
 
-def common_spellings(bound_check: BoundCheck, today: Sequence[GroupKey], points: Points) -> dict[GroupKey, GroupKey]:
+def common_spellings(
+    bound_check: BoundCheck, today: Sequence[GroupKey], points: Points, session: Session
+) -> dict[GroupKey, GroupKey]:
     """For each stored group that has several spellings, the one to use: today's, else the latest.
 
     Only the engine knows which texts a column's collation takes as equal, so it is asked.
@@ -20,10 +22,9 @@ def common_spellings(bound_check: BoundCheck, today: Sequence[GroupKey], points:
     keys = list(dict.fromkeys([*today, *stored]))
     if len(keys) == len(today):
         return {}
-    session = session_of(bound_check.source)
     identities: list[Mapping[str, Hashable]] = []
     for position, column in enumerate(bound_check.groups.by):
-        texts = list({text for key in keys if (text := key[position]) is not None})
+        texts = sorted({text for key in keys if (text := key[position]) is not None})
         found = session.collation_keys(bound_check.table, column.name, texts) if column.kind == Kind.TEXT else texts
         identities.append(dict(zip(texts, found, strict=True)))
     chosen: dict[Hashable, GroupKey] = {}

@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from dq_core.compile.compiler import BoundCheck
+from dq_core.compile.checks import BoundCheck
 from dq_core.evaluate.needs import needs_older_points, reach
 from dq_core.evaluate.points import Acceptance, Point, Points
 from dq_core.evaluate.policy import Usage

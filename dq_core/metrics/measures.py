@@ -6,7 +6,7 @@ from dataclasses import field
 from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from dq_core.errors import RuleError
 from dq_core.filters.presence import Ends
@@ -48,6 +48,13 @@ class Quantity(Node):
 
 
 class Measure(Quantity):
+    """One number that an engine computes. Equal measures are computed once."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def source(self) -> Catalog: ...
+
     def evaluate(self, cells: Cells) -> Value | None:
         return exact(cells[self])
 
@@ -62,6 +69,10 @@ class Aggregate(Measure):
     when: tuple[Node, ...] = ()
 
     @property
+    def source(self) -> Catalog:
+        return self.rows.source
+
+    @property
     def of_no_rows(self) -> int | None:
         return 0 if self.function in ("COUNT", "DISTINCT") else None
 
@@ -72,6 +83,8 @@ class Cell(Measure):
     source: Catalog
     query: t.Query | t.Native
     full_scan: bool = False
+    # Those whose conditions stand in the query.
+    slices: tuple[Slice, ...] = field(default=(), compare=False)
 
 
 class Size(Measure):

@@ -1,7 +1,7 @@
 """Metrics that read a second table: references, and rows compared by key."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 
 from dq_core.errors import RuleError
 from dq_core.filters.binding import column_of
@@ -13,6 +13,13 @@ from dq_core.sql.node import Node
 from dq_core.sql.tables import NUMBERS, TIMES, Kind, TableName
 
 Pair = tuple[Node, Node]
+
+
+class DifferingKeys(Cell):
+    """How many keys differ between its two slices. Each pair has the primary's value, then the reference's."""
+
+    keys: tuple[Pair, ...] = field(default=(), compare=False)
+    fields: tuple[Pair, ...] = field(default=(), compare=False)
 
 
 def orphan(subject: Subject) -> FailedRows:
@@ -116,7 +123,7 @@ def _as_instants(pair: Pair) -> Pair:
     return pair
 
 
-def differing_keys(primary: Subject, reference: Subject) -> tuple[Cell, t.Select]:
+def differing_keys(primary: Subject, reference: Subject) -> tuple[DifferingKeys, t.Select]:
     """The count of keys that differ, and a query for those keys.
 
     Each side's rows count +1 or -1, so equal rows cancel. That needs no FULL JOIN, and takes NULL as equal to NULL.
@@ -156,7 +163,9 @@ def differing_keys(primary: Subject, reference: Subject) -> tuple[Cell, t.Select
     named = [t.Item(slot, name) for slot, (name, _) in zip(key_slots, names, strict=True)]
     listing = replace(t.select(*named, t.Item(verdict, "dq_difference"), source=unmatched), group_by=key_slots)
     counting = t.select(t.COUNT_ALL, source=replace(t.select(*key_slots, source=unmatched), group_by=key_slots))
-    return Cell(primary.rows.source, counting, primary.rows.full_scan or reference.rows.full_scan), listing
+    slices = tuple(replace(subject.rows, where=subject.where) for subject in (primary, reference))
+    full_scan = primary.rows.full_scan or reference.rows.full_scan
+    return DifferingKeys(primary.rows.source, counting, full_scan, slices, tuple(keys), tuple(fields)), listing
 
 
 def _is_text(value: Node) -> bool:

@@ -1,48 +1,102 @@
-"""The statements for a run's bound checks."""
+"""The statements for a run's bound checks, and the places where an optimizer may change them."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
-from dq_core.compile.compiler import BoundCheck, Groups
-from dq_core.engines.mysql.optimizer.lanes import lanes
-from dq_core.engines.mysql.optimizer.look_ups import looked_up
-from dq_core.engines.mysql.optimizer.sifting import sifted
-from dq_core.engines.mysql.optimizer.windows import Windows, with_windows
+from dq_core.compile.checks import BoundCheck
 from dq_core.metrics.measures import Cell
 from dq_core.plan.scans import Scan, scans_for
+from dq_core.sql import tree as t
+from dq_core.sql.catalog import Catalog
+from dq_core.sql.node import Node
 
-Work = Scan | Cell | Windows
+
+@dataclass(frozen=True)
+class ScanRows:
+    """The rows that answer one scan. They can be read more than once."""
+
+    rows: Iterable[Sequence[Any]]
+    # How many more groups the server found to pass, and so left out.
+    passed: int = 0
+
+
+class Rewrite(ABC):
+    """One statement that is sent in place of plain scans. If it fails, the scans are sent."""
+
+    scans: tuple[Scan, ...]
+
+    @property
+    def source(self) -> Catalog:
+        return self.scans[0].source
+
+    @property
+    def understood(self) -> tuple[Node, ...]:
+        """The conditions that are known to hold for every row that it reads."""
+        return self.scans[0].understood if len(self.scans) == 1 else ()
+
+    @property
+    @abstractmethod
+    def query(self) -> t.Select: ...
+
+    @abstractmethod
+    def split(self, rows: Iterable[Sequence[Any]]) -> list[ScanRows]:
+        """Turns this statement's rows into the rows of each of its scans."""
+
+
+Work = Scan | Cell | Rewrite
+
+
+class Optimizer(Protocol):
+    """Makes one source's part of a plan cheaper. Each step leaves other sources' parts as they are."""
+
+    def stand_in(self, bound_check: BoundCheck) -> BoundCheck:
+        """A check whose measures, one for one, have the same values. The same object if none is cheaper."""
+        ...
+
+    def lanes(self, bound_checks: Sequence[BoundCheck]) -> Mapping[BoundCheck, int]:
+        """The connection for each check that should not use the first."""
+        ...
+
+    def rewritten(self, work: Sequence[Work], bound_checks: Sequence[BoundCheck]) -> Sequence[Work]:
+        """Statements that measure the same for these checks."""
+        ...
 
 
 @dataclass(frozen=True)
 class Lane:
     """What runs on one connection of each source, and so in one snapshot."""
 
-    bound_checks: Sequence[BoundCheck]
+    number: int
+    # For each check, the one that is measured in its place. In a plain lane, that is the check itself.
+    stand_ins: Mapping[BoundCheck, BoundCheck]
     work: Sequence[Work]
 
 
-def plan(bound_checks: Sequence[BoundCheck], *, tuned: bool = True) -> list[Lane]:
-    if not tuned:
-        return [Lane(bound_checks, scans_for(bound_checks))]
-    return [Lane(own, list(_tuned(own))) for own in lanes(bound_checks)]
+def plain_lane(bound_checks: Sequence[BoundCheck], number: int = 0) -> Lane:
+    return Lane(number, {each: each for each in bound_checks}, scans_for(bound_checks))
 
 
-def _tuned(bound_checks: Sequence[BoundCheck]) -> Iterator[Work]:
-    valued = {
-        measure
-        for bound_check in bound_checks
-        for measure in (*bound_check.value.measures(), bound_check.selected)
-        if measure
-    }
-    readers: dict[Groups | None, list[BoundCheck]] = defaultdict(list)
-    for bound_check in bound_checks:
-        readers[bound_check.groups].append(bound_check)
-    for work in with_windows(scans_for(bound_checks)):
-        if not isinstance(work, Scan):
-            yield work
-        elif work.groups:
-            yield sifted(work, readers[work.groups])
-        else:
-            yield looked_up(work, valued)
+def plan(bound_checks: Sequence[BoundCheck], optimizers: Sequence[Optimizer] = ()) -> list[Lane]:
+    """With no optimizer, this is one plain lane, and does no I/O."""
+    stand_ins = {each: each for each in bound_checks}
+    for optimizer in optimizers:
+        stand_ins = {original: optimizer.stand_in(current) for original, current in stand_ins.items()}
+
+    numbers: dict[BoundCheck, int] = {}
+    for optimizer in optimizers:
+        numbers |= optimizer.lanes(list(stand_ins.values()))
+    by_lane: dict[int, dict[BoundCheck, BoundCheck]] = defaultdict(dict)
+    for original, stand_in in stand_ins.items():
+        by_lane[numbers.get(stand_in, 0)][original] = stand_in
+
+    lanes = []
+    for number, own in sorted(by_lane.items()):
+        measured = list(own.values())
+        work: Sequence[Work] = scans_for(measured)
+        for optimizer in optimizers:
+            work = optimizer.rewritten(work, measured)
+        lanes.append(Lane(number, own, work))
+    return lanes

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from dq_core.compile.compiler import BoundCheck, Groups
-from dq_core.engines.mysql.optimizer.access import where_only
+from dq_core.compile.checks import BoundCheck, Groups
 from dq_core.errors import RuleError
 from dq_core.metrics.measures import Aggregate, Cell, Measure
 from dq_core.sql import tree as t
@@ -133,8 +132,8 @@ def scans_for(bound_checks: Sequence[BoundCheck]) -> list[Scan | Cell]:
 
 def _sharing_key(measure: Aggregate) -> object:
     rows, dialect = measure.rows, measure.rows.source.dialect
-    # Measures that share these share a statement, so they end up in its WHERE.
-    kept = where_only(rows, rows.where + measure.when)
+    # Some engines allow a subquery only in WHERE. It ends up there if all of a statement's measures share it.
+    kept = frozenset(() if dialect.subqueries_anywhere else filter(t.has_subquery, rows.where + measure.when))
     # With an index, a statement for each base time reads no more rows, and tests no row against other days.
     window = None if dialect.bills_by_job or not rows.at else rows.at.timestamp()
     return rows.source, rows.table, kept, window

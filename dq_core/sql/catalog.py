@@ -1,55 +1,48 @@
-"""What planning may ask of a source."""
+"""What is known of a source, as plain data. Compiling and planning read this, and never a connection."""
 
-from collections.abc import Hashable
-from typing import Protocol
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 
+from dq_core.errors import RuleError
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.tables import TableFacts, TableName
-from dq_core.sql.tree import Column, Select
 
 
-class Catalog(Protocol):
-    @property
-    def dialect(self) -> Dialect: ...
-
-    @property
-    def connections(self) -> int:
-        """How many statements may run at once."""
-        ...
+@dataclass(eq=False)
+class Catalog:
+    dialect: Dialect
+    # The host and database. None for a source that is not connected.
+    identity: str | None
+    # Gives the same key for two names of one table, also under two accounts.
+    locate: Callable[[TableName], Hashable]
+    # The tables that have been described so far, or the reason why one could not be.
+    tables: dict[TableName, TableFacts | RuleError] = field(default_factory=dict)
 
     def describe(self, table: TableName) -> TableFacts:
-        """Raises RuleError where the table cannot be read."""
-        ...
-
-    def locate(self, table: TableName) -> Hashable:
-        """The same for two names of one table, also under two accounts."""
-        ...
-
-    def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
-        """A guess, good only for choosing a plan."""
-        ...
-
-    def expected_rows(self, query: Select) -> float:
-        """A guess at how many rows it reads, good only for choosing a plan."""
-        ...
+        """Gives a table's facts. Raises RuleError if it cannot be read, and NotDescribed if nobody has tried yet."""
+        if table not in self.tables:
+            raise NotDescribed(self, table)
+        facts = self.tables[table]
+        if isinstance(facts, RuleError):
+            raise facts.with_traceback(None)
+        return facts
 
 
-class NoSchema:
-    """A source that is not connected: it takes every name on trust."""
-
-    connections = 1
+class NoSchema(Catalog):
+    """A source that is not connected. It takes every name on trust, and lists the tables that were asked for."""
 
     def __init__(self, dialect: Dialect) -> None:
-        self.dialect = dialect
+        super().__init__(dialect, None, lambda table: (self, table))
 
     def describe(self, table: TableName) -> TableFacts:
-        return TableFacts(table)
+        self.tables.setdefault(table, TableFacts(table))
+        return super().describe(table)
 
-    def locate(self, table: TableName) -> Hashable:
-        return self, table
 
-    def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
-        return False
+class NotDescribed(Exception):
+    """A rule names a table that its catalog lacks. The caller describes the table, and compiles the rule again."""
 
-    def expected_rows(self, query: Select) -> float:
-        return 0
+    def __init__(self, catalog: Catalog, table: TableName) -> None:
+        super().__init__(f"{table} has not been described")
+        self.catalog = catalog
+        self.table = table

@@ -29,10 +29,6 @@ class Dialect:
     most_aggregates: ClassVar[int] = 2000
     sorting_hint: ClassVar[str] = ""
 
-    def implied(self, condition: Node) -> Iterable[Node]:
-        """Conditions that hold wherever this one does, and that an index can serve where it cannot."""
-        return ()
-
     def as_condition(self, condition: t.Native, table: TableFacts, *, negated: bool) -> t.Native:
         """A user's own condition, in a form that selects the same rows wherever in a statement it stands."""
         return condition
@@ -205,11 +201,17 @@ class Dialect:
         return table + alias + (f" ON {self.write(node.on)}" if node.on else "")
 
     def select_sql(self, node: t.Select) -> str:
-        options = "DISTINCT " * node.distinct + self.sorting_hint * node.sorts
-        sql = f"SELECT {options}{self.listed(node.items)}"
+        sql = "SELECT DISTINCT " if node.distinct else "SELECT "
+        if node.sorts:
+            sql += self.sorting_hint
+        sql += self.listed(node.items)
         for position, source in enumerate(node.sources):
-            joiner = " FROM" if position == 0 else "," if source.join == "," else f" {source.join}"
-            sql += f"{joiner} {self.write(source)}"
+            if position == 0:
+                sql += f" FROM {self.write(source)}"
+            elif source.join == ",":
+                sql += f", {self.write(source)}"
+            else:
+                sql += f" {source.join} {self.write(source)}"
         clauses = {
             "WHERE": self.write(t.all_of(node.where)) if node.where else "",
             "GROUP BY": self.listed(node.group_by),

@@ -70,6 +70,8 @@ class ColumnFacts:
     declared_not_null: bool | None = None
     # Whether the engine computes it, as it is read, from a time in the session's zone.
     follows_zone: bool = False
+    # Whether SELECT * leaves it out.
+    invisible: bool = False
 
     @property
     def charset(self) -> str | None:

@@ -57,8 +57,9 @@ class MySqlHook(_SourceHook):
     def _sign_in(self, address: "Address") -> str:
         from dq_core.engines.base import Settings, Statement
         from dq_core.engines.mysql.source import MySqlSource
+        from dq_core.engines.sources import open_session
 
         source = MySqlSource.at(address)
-        with closing(source.open(Settings(datetime.now(UTC), query_timeout=_TEST_SECONDS))) as session:
+        with closing(open_session(source, Settings(datetime.now(UTC), query_timeout=_TEST_SECONDS))) as session:
             list(session.rows(Statement("SELECT 1")).rows)
         return source.identity

@@ -17,7 +17,7 @@ from dq_core.engines.maxcompute.dialect import MaxComputeDialect
 from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.errors import Mistake, RuleError, SpecError, or_error
 from dq_core.execute.dry_run import build_all
-from dq_core.execute.measuring import statement_for
+from dq_core.execute.statements import statement_for
 from dq_core.filters.binding import bind
 from dq_core.filters.spellings import read_filter
 from dq_core.filters.variables import Scope
@@ -95,7 +95,9 @@ def _plans(spec):
     for dialect in DIALECTS:
         source = NoSchema(dialect)
         bound_checks = build_all(
-            spec, [BASE], Compiler(lambda _, source=source: source, dict.fromkeys(("s", "t", "n", "word", "v"), "1"))
+            spec,
+            [BASE],
+            Compiler(lambda _, source=source: source, dict.fromkeys(("s", "t", "n", "word", "v"), "1")).build,
         ).bound_checks
         for work in (work for lane in plan(bound_checks) for work in lane.work):
             or_error(statement_for, work)

@@ -1,20 +1,20 @@
 """Runs a spec by the tuned plan or by the plain one."""
 
-from dataclasses import replace
 from datetime import timedelta
 
 from dq_core import api
 from dq_core.arguments import base_time
 from dq_core.execute.run import Run
 from dq_core.spec.loading import load_spec
-from tests.support.backends import AT, ZONE
+from tests.support.backends import AT, ZONE, with_options
 
 
 def run(db, spec, days=(0,), tuned=True, url=None, at=AT, zone=ZONE):
     loaded = load_spec(spec)
-    sources, options = api.prepare(loaded, {"db": url or db.url}, None, False, 60, None)
+    url = with_options(url or db.url, optimize="on" if tuned else "off")
+    sources, options = api.prepare(loaded, {"db": url}, None, False, 60, None)
     bases = [base_time(at, zone) - timedelta(days=back) for back in days]
-    return Run(loaded, bases, sources, replace(options, tuned=tuned)).execute()
+    return Run(loaded, bases, sources, options).execute()
 
 
 def answers(checks):

@@ -3,6 +3,7 @@
 import uuid
 from datetime import date, datetime
 from decimal import Decimal
+from urllib.parse import urlencode
 
 import duckdb
 import pymysql
@@ -29,6 +30,10 @@ TYPES = {
 def spec_of(rules, table="t", filter=None, **dataset):
     dataset = {"tables": [table], "dataSource": {"name": "db"}, **dataset} | ({"filter": filter} if filter else {})
     return {"datasets": [dataset], "rules": rules}
+
+
+def with_options(url, **options):
+    return url + ("&" if "?" in url else "?") + urlencode(options)
 
 
 def outcomes(result):

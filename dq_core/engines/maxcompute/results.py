@@ -7,8 +7,9 @@ from typing import Any
 import odps
 from odps.readers import CsvRecordReader
 
-from dq_core.engines.base import Rows, Statement
+from dq_core.engines.base import Statement
 from dq_core.engines.maxcompute.service import Service
+from dq_core.engines.rows import Rows
 from dq_core.errors import RuleError
 
 

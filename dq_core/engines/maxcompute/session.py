@@ -6,17 +6,18 @@ import logging
 import re
 import time
 import uuid
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from dq_core.engines.base import Rows, Session, Settings, Statement, named_zone, no_size, without_row_values
+from dq_core.engines.base import Session, Settings, Statement, named_zone, no_size, without_row_values
 from dq_core.engines.jobs import Job
 from dq_core.engines.maxcompute import estimates, metadata
 from dq_core.engines.maxcompute.results import read_rows, result_text
 from dq_core.engines.maxcompute.service import Service
 from dq_core.engines.maxcompute.source import MaxComputeSource
+from dq_core.engines.rows import Rows
 from dq_core.errors import RuleError, or_error
 from dq_core.filters.partitions import Partition
 from dq_core.metrics.units import bytes_text
@@ -58,11 +59,6 @@ class MaxComputeSession(Session):
         if self.describe(table).is_view:
             raise no_size(table)
         return self._call(lambda client: metadata.size(client, table, partition))
-
-    def locate(self, table: TableName) -> Hashable:
-        defaults = {self._source.project.lower(), (self._source.schema or "default").lower()}
-        qualifiers = (part.lower() for part in table.parts[:-1] if part.lower() not in defaults)
-        return self.identity, *qualifiers, table.short.lower()
 
     def explain_empty(self, table: TableName, partition: Partition) -> str | None:
         with suppress(RuleError):

@@ -1,16 +1,17 @@
 """A MaxCompute project's address and options."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import urlsplit
 
-from dq_core.engines.base import Session, Settings, Source
+from dq_core.engines.base import Source
 from dq_core.engines.maxcompute.dialect import MaxComputeDialect
 from dq_core.engines.sources import Address, refuse_unknown_options
 from dq_core.errors import UsageError
 from dq_core.metrics.units import read_bytes
+from dq_core.sql.tables import TableName
 
 _OPTIONS = {
     *("access_key_id", "access_key_secret", "sts_token", "security_token", "project", "endpoint", "tunnel_endpoint"),
@@ -32,6 +33,7 @@ class MaxComputeSource(Source):
     hints: tuple[tuple[str, str], ...]
     max_bytes: int | None
 
+    engine = "maxcompute"
     dialect = MaxComputeDialect()
 
     @classmethod
@@ -77,10 +79,10 @@ class MaxComputeSource(Source):
     def secrets(self) -> tuple[str, ...]:
         return (self.access_key_id, self.access_key_secret, self.sts_token or "")
 
-    def open(self, settings: Settings) -> Session:
-        from dq_core.engines.maxcompute.session import MaxComputeSession
-
-        return MaxComputeSession(self, settings)
+    def locate(self, table: TableName) -> Hashable:
+        defaults = {self.project.lower(), (self.schema or "default").lower()}
+        qualifiers = (part.lower() for part in table.parts[:-1] if part.lower() not in defaults)
+        return self.identity, *qualifiers, table.short.lower()
 
 
 def _hints(given: object) -> dict[str, Any]:

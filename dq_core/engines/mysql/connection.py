@@ -10,12 +10,14 @@ from itertools import islice
 from typing import Any
 
 import pymysql
-from pymysql.cursors import DictCursor, SSCursor
+from pymysql.cursors import SSCursor
 
-from dq_core.engines.base import Rows, Session, Statement, batches, without_row_values
+from dq_core.engines.base import Session, Statement, without_row_values
+from dq_core.engines.jobs import Reply
 from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.engines.mysql.faults import HARMLESS_WARNINGS, reason_for
-from dq_core.errors import RuleError
+from dq_core.engines.rows import Rows, batches
+from dq_core.errors import RuleError, or_error
 from dq_core.timevars.base import zone_name
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ _KEPT_MODES = ("ANSI_QUOTES", "PIPES_AS_CONCAT", "IGNORE_SPACE", "REAL_AS_FLOAT"
 _LONGEST_LOCK_WAIT = 60
 _BEGIN = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
 _UNKNOWN_ZONE = 1298
+_EXPLAIN_COLUMNS = {"rows", "ref", "Extra"}
 NO_LIMIT = 2**64 - 1
 
 
@@ -79,14 +82,33 @@ class Connection:
             yield f"max_execution_time = {math.ceil(settings.query_timeout * 1000)} {fresh}"
 
     def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
-        """For our own small statements, whose warnings do not matter."""
+        """Runs a small statement of our own, whose warnings do not matter."""
+        return list(self._fetch(sql).rows)
+
+    def fetch_once(self, sql: str) -> Sequence[Sequence[Any]]:
+        """As `fetch`, but a resumed run takes the reply from its checkpoint."""
+        return list(self._fetch_once(sql).rows)
+
+    def fetch_named_once(self, sql: str) -> list[dict[str, Any]]:
+        """As `fetch_once`, with each row's cells by their columns' names."""
+        result = self._fetch_once(sql)
+        return [dict(zip(result.columns, row, strict=True)) for row in result.rows]
+
+    def _fetch_once(self, sql: str) -> Rows:
+        results = self._session.settings.checkpoint.results
+        _, result = results.once((self._session.key, sql), lambda: Reply(sql, or_error(self._fetch, sql)))
+        if isinstance(result, RuleError):
+            raise result
+        return result
+
+    def _fetch(self, sql: str) -> Rows:
         self.open()
         self._limit_rows(None)
         with self._translated(sql), self._driver.cursor() as cursor:
             cursor.execute(sql)
-            rows: Sequence[Sequence[Any]] = cursor.fetchall()
+            result = Rows([column[0] for column in cursor.description or ()], cursor.fetchall())
         self._running = None
-        return rows
+        return result
 
     def rows(self, statement: Statement) -> Rows:
         self.begin_snapshot()
@@ -123,11 +145,11 @@ class Connection:
             )
 
     def explain(self, sql: str) -> list[dict[str, Any]]:
-        self.open()
-        self._limit_rows(None)
-        with self._translated(), self._driver.cursor(DictCursor) as cursor:
-            cursor.execute(f"EXPLAIN {sql}")
-            return list(cursor.fetchall())
+        """The steps of the server's plan. Raises RuleError if the server tells them in a form that we do not know."""
+        steps = self.fetch_named_once(f"EXPLAIN {sql}")
+        if not (steps and steps[0].keys() >= _EXPLAIN_COLUMNS):
+            raise RuleError("the server's EXPLAIN has an unknown form.", "unsupported")
+        return steps
 
     def expected_rows(self, sql: str) -> float:
         return float(self.explain(sql)[0]["rows"] or 0)

@@ -1,9 +1,8 @@
 """MySQL's and MariaDB's SQL. One text serves both."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
-from dq_core.engines.mysql.optimizer.ranges import implied_ranges
 from dq_core.engines.mysql.zero_dates import with_zero_dates
 from dq_core.sql import tree as t
 from dq_core.sql.dialect import Dialect
@@ -29,9 +28,6 @@ class MySqlDialect(Dialect):
             return condition
         text = with_zero_dates(scan("".join(map(str, condition.parts)), self.lexicon), names, negated=negated)
         return replace(condition, parts=(text,))
-
-    def implied(self, condition: Node) -> Iterable[Node]:
-        return implied_ranges(condition)
 
     def source_sql(self, node: t.Source) -> str:
         sql = super().source_sql(replace(node, on=None))

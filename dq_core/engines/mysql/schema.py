@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dq_core.engines.mysql.computed import follows_zone
 from dq_core.engines.mysql.connection import Connection
+from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.sql.dialect import Dialect
 from dq_core.sql.tables import ColumnFacts, Index, Kind, TableFacts, TableName, kind_by_pattern
 
@@ -25,6 +26,11 @@ _KINDS = {
 # Behind these, a key may hold only within a shard.
 _SHARDING_PROXIES = re.compile("tddl|pxc|drds|polardb-x|vitess|sharding|mycat", re.IGNORECASE)
 _TABLES_AT_ONCE = 50
+_DEFINITION = "COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME, IS_NULLABLE, COLUMN_KEY"
+_STATUS = "ENGINE, TABLE_ROWS, CREATE_OPTIONS, TABLE_TYPE"
+_NO_STATUS = (None, None, None, None)
+# Where SHOW INDEX and information_schema.STATISTICS differ by more than case.
+_INDEX_NAMES = {"Key_name": "INDEX_NAME", "Visible": "IS_VISIBLE"}
 
 # For each column: its name, type, collation, whether it may be NULL, and the kind of key that it is in.
 Definition = frozenset[tuple[str, ...]]
@@ -37,49 +43,109 @@ def about(view: str, columns: str, table: TableName, dialect: Dialect) -> str:
     return f"SELECT {columns} FROM information_schema.{view} WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {name}"
 
 
-def read_facts(table: TableName, connection: Connection, dialect: Dialect) -> tuple[TableFacts, Definition]:
-    fetch = connection.fetch
-    described = fetch(f"SHOW FULL COLUMNS FROM {dialect.write(table)}")
-    definition = frozenset(_texts(row[:5]) for row in described)
-    found = fetch(about("TABLES", "ENGINE, TABLE_ROWS, CREATE_OPTIONS, TABLE_TYPE", table, dialect))
-    storage, rows, options, table_type = found[0] if len(found) == 1 else (None, None, None, None)
-    # Views, MERGE tables and the like declare constraints that nothing enforces.
-    enforced = storage == "InnoDB" and not _SHARDING_PROXIES.search(connection.server_version)
-    columns = [_column(*_texts(row[:4]), enforced=enforced) for row in described]
-    stored_in_a_zone: set[str] = set()
-    if any(re.search("(VIRTUAL|STORED) GENERATED", extra or "") for *_, extra, _, _ in described):
-        generated = fetch(about("COLUMNS", "COLUMN_NAME, GENERATION_EXPRESSION, EXTRA", table, dialect))
-        columns, stored_in_a_zone = _with_generated(columns, list(map(_texts, generated)))
-    facts = TableFacts(table, tuple(columns), is_view=table_type == "VIEW")
-    if not enforced:
-        return facts, definition
-    shown = fetch(f"SHOW INDEX FROM {dialect.write(table)}")
-    zoned = dict(_indexes_in_a_zone(shown, facts, stored_in_a_zone, connection.is_mariadb))
-    never_used = {name for name, stored_column in zoned.items() if stored_column is None}
-    indexes = tuple(index for index in _indexes(shown, connection.is_mariadb) if index.name not in never_used)
-    partitioned = "partitioned" in (options or "")
-    return replace(facts, indexes=indexes, zoned_indexes=zoned, partitioned=partitioned, rows=rows), definition
+@dataclass(frozen=True)
+class Listing:
+    """What the server lists of one table."""
+
+    # Each has a name, a type, a collation, whether it may be NULL, its kind of key, and its extras.
+    columns: Sequence[tuple[str, ...]]
+    # Its storage engine, estimated rows, options and type. All None for a table that information_schema lacks.
+    status: Sequence[Any]
+    # One for each column of each index, by the names that information_schema.STATISTICS uses.
+    index_rows: Sequence[Mapping[str, Any]]
+
+    @property
+    def definition(self) -> Definition:
+        return frozenset(column[:5] for column in self.columns)
+
+
+def show_table(table: TableName, connection: Connection, dialect: Dialect) -> Listing:
+    """Lists one table. Unlike information_schema, SHOW says why a table cannot be read."""
+    shown = connection.fetch_once(f"SHOW FULL COLUMNS FROM {dialect.write(table)}")
+    columns = [_texts([*row[:5], row[6]]) for row in shown]
+    found = connection.fetch_once(about("TABLES", _STATUS, table, dialect))
+    status = found[0] if len(found) == 1 else _NO_STATUS
+    index_rows = []
+    if status[0] == "InnoDB":
+        index_rows = connection.fetch_named_once(f"SHOW INDEX FROM {dialect.write(table)}")
+    renamed = [{_INDEX_NAMES.get(name, name.upper()): cell for name, cell in row.items()} for row in index_rows]
+    return Listing(columns, status, renamed)
+
+
+def list_tables(tables: Sequence[TableName], connection: Connection, dialect: Dialect) -> dict[TableName, Listing]:
+    """Lists many tables in three round trips. Leaves out any that the server does not list fully."""
+    columns: dict[int, list[Sequence[Any]]] = defaultdict(list)
+    for sql in _for_each(tables, "COLUMNS", f"ORDINAL_POSITION, {_DEFINITION}, EXTRA", dialect):
+        for number, _, *column in sorted(connection.fetch_once(sql), key=lambda row: int(row[1])):
+            columns[number].append(column)
+    statuses: dict[int, list[Sequence[Any]]] = defaultdict(list)
+    for sql in _for_each(tables, "TABLES", _STATUS, dialect):
+        for number, *status in connection.fetch_once(sql):
+            statuses[number].append(status)
+    index_rows: dict[int, list[dict[str, Any]]] = defaultdict(list)
+    # All its columns, since servers differ in which they have.
+    for sql in _for_each(tables, "STATISTICS", "STATISTICS.*", dialect):
+        for row in connection.fetch_named_once(sql):
+            index_rows[row["dq_table"]].append(row)
+    return {
+        table: Listing(list(map(_texts, columns[number])), statuses[number][0], index_rows[number])
+        for number, table in enumerate(tables)
+        # Two statuses mean two tables whose names differ only in case.
+        if columns[number] and len(statuses[number]) == 1 and len(table.parts) < 3
+    }
 
 
 def read_definitions(tables: Sequence[TableName], connection: Connection, dialect: Dialect) -> list[Definition]:
     """The tables' definitions as they are now, in few round trips."""
-    columns = "COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME, IS_NULLABLE, COLUMN_KEY"
-    queries = [about("COLUMNS", f"{number}, {columns}", table, dialect) for number, table in enumerate(tables)]
     found: dict[int, set[tuple[str, ...]]] = defaultdict(set)
-    for start in range(0, len(queries), _TABLES_AT_ONCE):
-        for number, *column in connection.fetch(" UNION ALL ".join(queries[start : start + _TABLES_AT_ONCE])):
+    for sql in _for_each(tables, "COLUMNS", _DEFINITION, dialect):
+        for number, *column in connection.fetch(sql):
             found[number].add(_texts(column))
     return [frozenset(found[number]) for number in range(len(tables))]
+
+
+def _for_each(tables: Sequence[TableName], view: str, columns: str, dialect: Dialect) -> Iterator[str]:
+    """Queries for the tables' rows in one of information_schema's views. Each row starts with its table's number."""
+    queries = [about(view, f"{number} AS dq_table, {columns}", table, dialect) for number, table in enumerate(tables)]
+    for start in range(0, len(queries), _TABLES_AT_ONCE):
+        yield " UNION ALL ".join(queries[start : start + _TABLES_AT_ONCE])
+
+
+def facts_from(table: TableName, listing: Listing, connection: Connection) -> TableFacts:
+    storage, rows, options, table_type = listing.status
+    # Views, MERGE tables and the like declare constraints that nothing enforces.
+    enforced = storage == "InnoDB" and not _SHARDING_PROXIES.search(connection.server_version)
+    columns = [_column(listed, enforced=enforced) for listed in listing.columns]
+    stored_in_a_zone: set[str] = set()
+    if any(re.search("(VIRTUAL|STORED) GENERATED", extra) for *_, extra in listing.columns):
+        sql = about("COLUMNS", "COLUMN_NAME, GENERATION_EXPRESSION, EXTRA", table, MySqlDialect())
+        columns, stored_in_a_zone = _with_generated(columns, list(map(_texts, connection.fetch_once(sql))))
+    facts = TableFacts(table, tuple(columns), is_view=table_type == "VIEW")
+    if not enforced:
+        return facts
+    index_rows = sorted(listing.index_rows, key=lambda row: int(row["SEQ_IN_INDEX"]))
+    zoned = dict(_indexes_in_a_zone(index_rows, facts, stored_in_a_zone))
+    never_used = {name for name, stored_column in zoned.items() if stored_column is None}
+    indexes = tuple(index for index in _indexes(index_rows) if index.name not in never_used)
+    partitioned = "partitioned" in (options or "")
+    return replace(facts, indexes=indexes, zoned_indexes=zoned, partitioned=partitioned, rows=rows)
 
 
 def _texts(cells: Sequence[Any]) -> tuple[str, ...]:
     return tuple(cell.decode() if isinstance(cell, bytes) else cell or "" for cell in cells)
 
 
-def _column(name: str, type_name: str, collation: str, nullable: str, *, enforced: bool) -> ColumnFacts:
-    not_null = nullable == "NO"
-    kind = kind_by_pattern(type_name, _KINDS)
-    return ColumnFacts(name, type_name, kind, not (not_null and enforced), collation or None, not_null)
+def _column(listed: tuple[str, ...], *, enforced: bool) -> ColumnFacts:
+    name, type_name, collation, nullable, _, extra = listed
+    return ColumnFacts(
+        name,
+        type_name,
+        kind_by_pattern(type_name, _KINDS),
+        nullable=nullable != "NO" or not enforced,
+        collation=collation or None,
+        declared_not_null=nullable == "NO",
+        invisible="INVISIBLE" in extra,
+    )
 
 
 def _with_generated(columns: list[ColumnFacts], generated: list[tuple[str, ...]]) -> tuple[list[ColumnFacts], set[str]]:
@@ -99,36 +165,35 @@ def _with_generated(columns: list[ColumnFacts], generated: list[tuple[str, ...]]
 
 
 def _indexes_in_a_zone(
-    shown: Sequence[Sequence[Any]], table: TableFacts, stored: set[str], is_mariadb: bool
+    index_rows: Sequence[Mapping[str, Any]], table: TableFacts, stored: set[str]
 ) -> Iterator[tuple[str, str | None]]:
     """See TableFacts.zoned_indexes."""
     instants = {each.name.lower() for each in table.columns or () if each.kind == Kind.TIMESTAMP or each.follows_zone}
     virtual = {column.name for column in table.columns or () if column.follows_zone}
-    usable = [row for row in shown if not _is_hidden(row, is_mariadb)]
-    for _, _, name, _, column, *_ in usable:
-        if column in stored and name != "PRIMARY":
-            yield name, column
-    for _, _, name, _, column, *_, expression in usable:
-        # A member without a name is an expression, which MySQL 8 gives last.
-        if column in virtual or (not column and follows_zone(_texts([expression])[0], instants)):
-            yield name, None
+    usable = [row for row in index_rows if not _is_hidden(row)]
+    for row in usable:
+        if row["COLUMN_NAME"] in stored and row["INDEX_NAME"] != "PRIMARY":
+            yield row["INDEX_NAME"], row["COLUMN_NAME"]
+    for row in usable:
+        # Only MySQL 8 has indexes on expressions.
+        [expression] = _texts([row.get("EXPRESSION")])
+        if row["COLUMN_NAME"] in virtual or follows_zone(expression, instants):
+            yield row["INDEX_NAME"], None
 
 
-def _is_hidden(index_row: Sequence[Any], is_mariadb: bool) -> bool:
+def _is_hidden(index_row: Mapping[str, Any]) -> bool:
     """MariaDB tells whether an index is ignored, and MySQL whether it is visible."""
-    return list(index_row[13:14]) == ["YES" if is_mariadb else "NO"]
+    return index_row.get("IGNORED") == "YES" or index_row.get("IS_VISIBLE") == "NO"
 
 
-def _indexes(shown: Sequence[Sequence[Any]], is_mariadb: bool) -> tuple[Index, ...]:
-    members: dict[tuple[str, bool], list[tuple[str | None, bool]]] = defaultdict(list)
-    for row in shown:
-        _, non_unique, name, _, column, _, _, prefix, _, _, structure, *_ = row
-        hidden = _is_hidden(row, is_mariadb)
-        if structure in ("BTREE", "HASH"):
-            members[name, not int(non_unique)].append((column, not (prefix or hidden) and structure == "BTREE"))
-    return tuple(
-        Index(name, tuple(column or "" for column, _ in parts), unique, all(whole for _, whole in parts))
-        for (name, unique), parts in members.items()
+def _indexes(index_rows: Sequence[Mapping[str, Any]]) -> Iterator[Index]:
+    members: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
+    for row in index_rows:
+        if row["INDEX_TYPE"] in ("BTREE", "HASH"):
+            members[row["INDEX_NAME"]].append(row)
+    for name, rows in members.items():
+        columns = tuple(row["COLUMN_NAME"] for row in rows)
+        whole = all(row["INDEX_TYPE"] == "BTREE" and not row["SUB_PART"] and not _is_hidden(row) for row in rows)
         # A member without a name is an expression.
-        if all(column for column, _ in parts)
-    )
+        if all(columns):
+            yield Index(name, columns, unique=not int(rows[0]["NON_UNIQUE"]), whole=whole)

@@ -1,22 +1,22 @@
 """A run's dealings with one MySQL server."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from dq_core.engines.base import Rows, Session, Settings, Statement, no_size
+from dq_core.engines.base import Session, Settings, Statement, no_size
 from dq_core.engines.mysql import schema
 from dq_core.engines.mysql.computed import view_follows_zone
 from dq_core.engines.mysql.connection import Connection
 from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.engines.mysql.driver import connector
 from dq_core.engines.mysql.offsets import FixedOffsetDialect, offset_changes
-from dq_core.engines.mysql.optimizer.grouping import Samples
-from dq_core.engines.mysql.optimizer.tuning import Tuning, may_be_refused
+from dq_core.engines.mysql.optimizer.optimizer import MySqlOptimizer
 from dq_core.engines.mysql.source import MySqlSource
+from dq_core.engines.rows import Rows
 from dq_core.errors import RuleError, or_error
 from dq_core.filters.partitions import Partition
+from dq_core.metrics.measures import Slice
 from dq_core.sql.tables import TableFacts, TableName
-from dq_core.sql.tree import Column, Query, Select
 
 # How long past the server's own time-out to wait for a server that has gone silent.
 _GRACE_SECONDS = 15
@@ -26,28 +26,39 @@ _TEXTS_AT_ONCE = 1000
 class MySqlSession(Session):
     def __init__(self, source: MySqlSource, settings: Settings) -> None:
         super().__init__(source, settings)
-        self.connections = source.max_connections
         patience = settings.query_timeout + _GRACE_SECONDS
         self._connect = connector(source, read_timeout=patience, write_timeout=patience, autocommit=True)
         self._first = Connection(self._connect, self)
         self._lanes = {0: self._first}
         self._zone_known = False
-        self._samples = Samples()
-        self._host, self._database = source.server, source.database
         self._described: dict[TableName, TableFacts] = {}
         self._definitions: dict[TableName, schema.Definition] = {}
-        self.dialect = MySqlDialect(self._described)
+        self.catalog.dialect = MySqlDialect(self._described)
+        self._optimizer = MySqlOptimizer(self.catalog, self._first, source.max_connections)
+        self.optimizer = None if source.optimize == "off" else self._optimizer
+        self.verifies = source.optimize == "verify"
+        self._listed: dict[TableName, schema.Listing] = {}
+
+    def describe_all(self, tables: Iterable[TableName]) -> None:
+        new = [table for table in tables if table not in self.catalog.tables]
+        # After an error here, each table is asked for by itself, and gets its own.
+        listed = or_error(schema.list_tables, new, self._first, self.dialect) if len(new) > 1 else {}
+        if not isinstance(listed, RuleError):
+            self._listed |= listed
+        super().describe_all(new)
 
     def read_facts(self, table: TableName) -> TableFacts:
         self._first.open()
-        facts, self._definitions[table] = schema.read_facts(table, self._first, self.dialect)
+        listing = self._listed.pop(table, None) or schema.show_table(table, self._first, self.dialect)
+        facts = schema.facts_from(table, listing, self._first)
+        self._definitions[table] = listing.definition
         if not self._zone_known and (changes := offset_changes(self.settings.base)):
-            [(zone,)] = self._first.fetch("SELECT @@time_zone")
+            [(zone,)] = self._first.fetch_once("SELECT @@time_zone")
             if zone[0] in "+-":
-                self.dialect = FixedOffsetDialect(self.settings.base, changes, self._described)
+                self.catalog.dialect = FixedOffsetDialect(self.settings.base, changes, self._described)
         self._zone_known = True
         if facts.is_view and isinstance(self.dialect, FixedOffsetDialect):
-            found = self._first.fetch(schema.about("VIEWS", "VIEW_DEFINITION", table, self.dialect))
+            found = self._first.fetch_once(schema.about("VIEWS", "VIEW_DEFINITION", table, self.dialect))
             facts = replace(facts, follows_zone=view_follows_zone(found[0][0] if found else "", self.describe))
         self._described[table] = facts
         return facts
@@ -66,12 +77,9 @@ class MySqlSession(Session):
         ]
         if changed:
             self.end_snapshot()
-            for known in (self._tables, self._described, self._definitions):
+            for known in (self.catalog.tables, self._described, self._definitions):
                 known.clear()
         return changed
-
-    def locate(self, table: TableName) -> Hashable:
-        return self._host, table.parts[-2] if len(table.parts) > 1 else self._database, table.short
 
     def collation_keys(self, table: TableName, column: str, texts: Sequence[str]) -> Sequence[Hashable]:
         facts = self.describe(table).column(column)
@@ -87,7 +95,9 @@ class MySqlSession(Session):
             return f"WEIGHT_STRING({value})"
 
         batches = (texts[start : start + _TEXTS_AT_ONCE] for start in range(0, len(texts), _TEXTS_AT_ONCE))
-        return [key for batch in batches for key in self._first.fetch(f"SELECT {', '.join(map(weight, batch))}")[0]]
+        return [
+            key for batch in batches for key in self._first.fetch_once(f"SELECT {', '.join(map(weight, batch))}")[0]
+        ]
 
     def open_lane(self, lane: int) -> int:
         if lane not in self._lanes:
@@ -97,28 +107,11 @@ class MySqlSession(Session):
                 self._lanes[lane] = self._first
         return 0 if self._lanes[lane] is self._first else lane
 
-    def has_many_groups(self, table: TableName, by: tuple[Column, ...]) -> bool:
-        return or_error(self._samples.has_many_groups, self.describe(table), by, self._first) is True
+    def optimized(self, statement: Statement) -> Statement:
+        return self._optimizer.tuned(statement, self._lanes[statement.lane]) if self.optimizer else statement
 
-    def expected_rows(self, query: Select) -> float:
-        rows = or_error(lambda: self._first.expected_rows(self.dialect.write(query)))
-        return 0 if isinstance(rows, RuleError) else rows
-
-    def tuned(self, statement: Statement) -> Statement:
-        connection = self._lanes[statement.lane]
-        # First, since this is what opens a connection again that the server has dropped.
-        connection.begin_snapshot()
-        if not isinstance(statement.query, Query):
-            return statement
-        query = or_error(Tuning(self, self._samples, connection, statement.understood).tuned, statement.query)
-        if isinstance(query, RuleError):
-            # The plain statement will meet any other fault again, and report it.
-            if query.reason in ("timeout", "killed"):
-                raise query
-            return statement
-        if query == statement.query:
-            return statement
-        return replace(statement, sql=self.dialect.statement(query), has_fallback=may_be_refused(query))
+    def index_advice(self, rows: Slice) -> str | None:
+        return self._optimizer.index_advice(rows) if self.optimizer else None
 
     def rows(self, statement: Statement) -> Rows:
         return self._lanes[statement.lane].rows(statement)
@@ -126,7 +119,7 @@ class MySqlSession(Session):
     def size(self, table: TableName, partition: Partition) -> int | None:
         if self.describe(table).is_view:
             raise no_size(table)
-        sizes = self._first.fetch(schema.about("TABLES", "DATA_LENGTH + INDEX_LENGTH", table, self.dialect))
+        sizes = self._first.fetch_once(schema.about("TABLES", "DATA_LENGTH + INDEX_LENGTH", table, self.dialect))
         return next((int(size) for (size,) in sizes if size is not None), None)
 
     def end_snapshot(self) -> None:

@@ -2,21 +2,22 @@
 
 import json
 import ssl
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from dq_core.engines.base import Session, Settings, Source
+from dq_core.engines.base import Source
 from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.engines.sources import Address, refuse_unknown_options
 from dq_core.errors import UsageError
+from dq_core.sql.tables import TableName
 
 _TLS_FILES = ("ca", "capath", "cert", "key", "cipher")
 _TLS_SWITCHES = ("mode", "disabled", "verify_cert", "verify_identity", "check_hostname", "verify_mode", "key_password")
 _TLS_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 # These choose the MySQL provider's driver and cursor, and have no bearing on a connection of ours.
 _PROVIDER_ONLY = {"cursor", "client", "local_infile", "placeholder", "aws_conn_id", "sqlalchemy_scheme"}
-_OPTIONS = {"charset", "unix_socket", "connect_timeout", "max_connections", "iam", "ssl", *_PROVIDER_ONLY}
+_OPTIONS = {"charset", "unix_socket", "connect_timeout", "max_connections", "optimize", "iam", "ssl", *_PROVIDER_ONLY}
 _OPTIONS |= {f"ssl_{name}" for name in (*_TLS_FILES, *_TLS_SWITCHES)}
 
 
@@ -82,6 +83,15 @@ def _whole_number(options: Mapping[str, Any], name: str, default: int, most: int
     return int(text)
 
 
+def _optimize(value: object) -> str:
+    # In YAML, a bare `on` or `off` is a boolean.
+    word = str(value).strip().lower()
+    word = {"true": "on", "false": "off"}.get(word, word)
+    if word not in ("on", "off", "verify"):
+        raise UsageError("the MySQL connection's optimize must be on, off or verify.")
+    return word
+
+
 def _ssl_option(value: object) -> dict[str, Any]:
     if isinstance(value, str) and value.lstrip().startswith("{"):
         try:
@@ -105,7 +115,9 @@ class MySqlSource(Source):
     connect_timeout: int
     max_connections: int
     tls: Tls
+    optimize: str
 
+    engine = "mysql"
     dialect = MySqlDialect()
 
     @classmethod
@@ -130,6 +142,7 @@ class MySqlSource(Source):
             _whole_number(options, "connect_timeout", 10, 3600),
             _whole_number(options, "max_connections", 2, 8),
             Tls.from_options(options),
+            _optimize(options.get("optimize", "on")),
         )
 
     @property
@@ -146,7 +159,6 @@ class MySqlSource(Source):
     def secrets(self) -> tuple[str, ...]:
         return (self.password, self.tls.key_password or "")
 
-    def open(self, settings: Settings) -> Session:
-        from dq_core.engines.mysql.session import MySqlSession
-
-        return MySqlSession(self, settings)
+    def locate(self, table: TableName) -> Hashable:
+        database = table.parts[-2] if len(table.parts) > 1 else self.database
+        return self.server, database, table.short

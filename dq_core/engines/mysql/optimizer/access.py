@@ -1,6 +1,4 @@
-"""How a slice can be read: whether by an index, and which of its conditions must stay in WHERE."""
-
-from collections.abc import Iterable
+"""Whether an index can find a slice's rows, and which index would."""
 
 from dq_core.filters.partitions import searches
 from dq_core.metrics.measures import Slice
@@ -15,8 +13,11 @@ def facts_of(rows: Slice) -> TableFacts:
 
 def is_indexed(rows: Slice) -> bool:
     table = facts_of(rows)
-    leading = {index.columns[0] for index in table.indexes or ()}
-    return table.partitioned or any(searches(part, name, table) for name in leading for part in rows.understood)
+    return table.partitioned or any(searches_an_index(part, table) for part in rows.understood)
+
+
+def searches_an_index(condition: Node, table: TableFacts) -> bool:
+    return any(searches(condition, index.columns[0], table) for index in table.indexes or ())
 
 
 def index_advice(rows: Slice) -> str | None:
@@ -36,8 +37,3 @@ def index_advice(rows: Slice) -> str | None:
     write = rows.source.dialect.write
     listed = ", ".join(write(t.Column(name)) for name in columns)
     return f"{told}. This index would help: ALTER TABLE {write(table.name)} ADD INDEX ({listed})"
-
-
-def where_only(rows: Slice, conditions: Iterable[Node]) -> frozenset[Node]:
-    """Those that cannot move into a CASE."""
-    return frozenset(() if rows.source.dialect.subqueries_anywhere else filter(t.has_subquery, conditions))

@@ -5,10 +5,7 @@ It keeps them in a temporary table, which is ten times slower than sorting once 
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
-from dq_core.engines.mysql.connection import Connection
-from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.sql import tree as t
 from dq_core.sql.tables import ColumnFacts, Kind, TableFacts
 
@@ -36,22 +33,6 @@ def sums_floats(query: t.Select) -> bool:
         isinstance(node, t.AsNumber) and node.summed and node.value.kind in (Kind.FLOAT, Kind.DOUBLE)
         for node in query.walk()
     )
-
-
-class Samples:
-    """Tells many groups from few by a table's first rows, in no index's order and under no filter."""
-
-    def __init__(self) -> None:
-        self._counted: dict[t.Select, int] = {}
-
-    def has_many_groups(self, table: TableFacts, by: tuple[t.Column, ...], connection: Connection) -> bool:
-        if not (table.is_big and can_sort_by(table, by)):
-            return False
-        rows = t.Select(tuple(map(t.Item, dict.fromkeys(by))), (t.Source(table.name, index=""),), limit=SAMPLE_ROWS)
-        query = t.select(t.COUNT_ALL, source=replace(t.select(t.STAR, source=rows), distinct=True))
-        if query not in self._counted:
-            [(self._counted[query],)] = connection.fetch(MySqlDialect().write(query))
-        return self._counted[query] >= MANY_IN_SAMPLE
 
 
 def arrives_in_order(table: TableFacts, query: t.Select) -> bool:

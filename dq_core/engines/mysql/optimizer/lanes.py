@@ -6,81 +6,69 @@ A bound check is never divided: each connection has its own snapshot, and a rule
 from collections import defaultdict
 from collections.abc import Sequence
 
-from dq_core.compile.compiler import BoundCheck
+from dq_core.compile.checks import BoundCheck
 from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed
+from dq_core.engines.mysql.optimizer.server import Server
 from dq_core.errors import or_error
-from dq_core.metrics.measures import Aggregate, Cell, Measure, Size, Slice
+from dq_core.metrics.measures import Aggregate, Cell, Measure, Slice
 from dq_core.sql import tree as t
 from dq_core.sql.tables import TableFacts
 
 # Time for each row, against 1 for a plain aggregate, as measured on MariaDB.
 _SCAN, _DISTINCT, _REGEX, _GROUPING, _CONDITION = 10, 17, 8, 8, 1
+_LEAST_PART = 1.8 * _SCAN
 _WINDOWS_TOGETHER = 16
 # With fewer, a second connection costs about what it saves.
 FEWEST_ROWS_TO_DIVIDE = 25_000
 
 
-def lanes(bound_checks: Sequence[BoundCheck]) -> list[list[BoundCheck]]:
-    """The bound checks for each connection. The first has all that is small, or on an engine that takes one."""
-    small: list[BoundCheck] = []
+def lane_numbers(bound_checks: Sequence[BoundCheck], server: Server) -> dict[BoundCheck, int]:
+    """The connection for each check on a big table. All others stay on the first."""
+    if server.connections == 1:
+        return {}
+    seconds = sorted({each.base.timestamp() for each in bound_checks})
+    ordinals = {second: number for number, second in enumerate(seconds)}
     scans: dict[object, list[BoundCheck]] = defaultdict(list)
-    ordinals = {
-        second: number
-        for number, second in enumerate(sorted({bound_check.base.timestamp() for bound_check in bound_checks}))
-    }
     for bound_check in bound_checks:
         if cells := _big_cells(bound_check):
             scans[cells].append(bound_check)
         elif rows := _big_slice(bound_check):
             # Without an index, neighbouring windows share a scan.
             window = ordinals[bound_check.base.timestamp()] // (1 if is_indexed(rows) else _WINDOWS_TOGETHER)
-            scans[rows.source, rows.table, window, bound_check.groups].append(bound_check)
-        else:
-            small.append(bound_check)
-    width = min((scan[0].source.connections for scan in scans.values()), default=1)
-    parts = [*scans.values()]
-    if len(parts) < width:
-        parts = [part for scan in parts for part in _divided(scan, width)]
-    return [[*small, *lane] if number == 0 else lane for number, lane in enumerate(_balanced(parts, width) or [[]])]
+            groups = bound_check.groups
+            scans[rows.table, window, groups and (groups.when, groups.by)].append(bound_check)
+    parts = list(scans.values())
+    if len(parts) < server.connections:
+        parts = [part for scan in parts for part in _divided(scan, server)]
+    return {each: number for number, lane in enumerate(_balanced(parts, server.connections)) for each in lane}
 
 
 def _big_slice(bound_check: BoundCheck) -> Slice | None:
-    slices = [
-        measure.rows
-        for measure in (*bound_check.presence, *bound_check.value.measures())
-        if isinstance(measure, Aggregate)
-    ]
-    return slices[0] if slices and _may_share(bound_check) and facts_of(slices[0]).is_big else None
+    slices = [measure.rows for measure in bound_check.measures() if isinstance(measure, Aggregate)]
+    return slices[0] if slices and facts_of(slices[0]).is_big else None
 
 
 def _big_cells(bound_check: BoundCheck) -> tuple[Cell, ...]:
     """Statements that share no scan. One that is custom SQL is taken to read the checked table."""
     cells = tuple(measure for measure in bound_check.value.measures() if isinstance(measure, Cell))
-    table = or_error(bound_check.source.describe, bound_check.table) if cells and _may_share(bound_check) else None
+    table = or_error(bound_check.source.describe, bound_check.table) if cells else None
     return cells if isinstance(table, TableFacts) and table.is_big else ()
 
 
-def _may_share(bound_check: BoundCheck) -> bool:
-    measures = (*bound_check.presence, *bound_check.value.measures())
-    sources = [each.rows.source for each in measures if isinstance(each, Aggregate)]
-    sources += [each.source for each in measures if isinstance(each, Cell | Size)]
-    return all(source.connections > 1 for source in sources)
-
-
-def _divided(scan: list[BoundCheck], width: int) -> list[list[BoundCheck]]:
+def _divided(scan: list[BoundCheck], server: Server) -> list[list[BoundCheck]]:
     """Reading the rows twice is worth it only when each part does more work than the reading."""
+    rows = _big_slice(scan[0])
+    if not rows or not is_indexed(rows) or scan[0].groups:
+        return [scan]
     by_column: dict[object, list[BoundCheck]] = defaultdict(list)
     for bound_check in scan:
         by_column[bound_check.check.rule.terms[0].columns].append(bound_check)
-    rows = _big_slice(scan[0])
-    parts = _balanced(list(by_column.values()), width)
-    worthwhile = rows and is_indexed(rows) and not scan[0].groups and min(map(_cost, parts)) >= 1.8 * _SCAN
-    return parts if rows and worthwhile and _expected_rows(rows) >= FEWEST_ROWS_TO_DIVIDE else [scan]
-
-
-def _expected_rows(rows: Slice) -> float:
+    parts = _balanced(list(by_column.values()), server.connections)
+    if min(map(_cost, parts)) < _LEAST_PART:
+        return [scan]
     where = (part for part in rows.where if not t.has_subquery(part))
-    return rows.source.expected_rows(t.select(t.ONE, source=rows.table, where=where))
+    expected = server.expected_rows(t.select(t.ONE, source=rows.table, where=where)) or 0
+    return parts if expected >= FEWEST_ROWS_TO_DIVIDE else [scan]
 
 
 def _balanced(parts: list[list[BoundCheck]], width: int) -> list[list[BoundCheck]]:
@@ -95,7 +83,8 @@ def _balanced(parts: list[list[BoundCheck]], width: int) -> list[list[BoundCheck
 
 def _cost(bound_checks: list[BoundCheck]) -> int:
     measures = {measure for bound_check in bound_checks for measure in bound_check.value.measures()}
-    return _SCAN + _GROUPING * bool(bound_checks[0].groups) + sum(map(_measure_cost, measures))
+    grouping = _GROUPING if bound_checks[0].groups else 0
+    return _SCAN + grouping + sum(map(_measure_cost, measures))
 
 
 def _measure_cost(measure: Measure) -> int:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dq_core.metrics.relations import Pair, compared_values
-from dq_core.metrics.subject import Subject
+from dq_core.engines.mysql.optimizer.access import facts_of
+from dq_core.metrics.measures import Slice
+from dq_core.metrics.relations import DifferingKeys, Pair
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 from dq_core.sql.tables import Kind
@@ -13,21 +14,22 @@ from dq_core.sql.tables import Kind
 _PLAIN = frozenset({Kind.TEXT, Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.DATETIME})
 
 
-def differing_keys_by_join(primary: Subject, reference: Subject) -> t.Select | None:
+def differing_keys_by_join(measure: DifferingKeys) -> t.Select | None:
     """A key that both sides have counts once rather than twice, and not at all where its fields agree."""
-    keys, fields = compared_values(primary, reference)
+    keys, fields = measure.keys, measure.fields
+    primary, reference = measure.slices
     kinds = [{column.kind for value in pair for column in t.columns_in(value)} for pair in (*keys, *fields)]
     plain = all(len(each) == 1 and each <= _PLAIN for each in kinds)
-    if not (primary.table.is_big and plain and _is_unique_on_both(keys, primary, reference)):
+    if not (facts_of(primary).is_big and plain and _is_unique_on_both(keys, primary, reference)):
         return None
     pairs = [*keys, *fields]
     mine, theirs = (
         t.select(
             *(t.Item(pair[side], f"value_{number}") for number, pair in enumerate(pairs)),
-            source=subject.table.name,
-            where=subject.where,
+            source=rows.table,
+            where=rows.where,
         )
-        for side, subject in enumerate([primary, reference])
+        for side, rows in enumerate([primary, reference])
     )
     slots = [
         (t.Column(f"value_{n}", kind, "dq_primary"), t.Column(f"value_{n}", kind, "dq_reference"))
@@ -44,13 +46,13 @@ def differing_keys_by_join(primary: Subject, reference: Subject) -> t.Select | N
     )
 
 
-def _is_unique_on_both(keys: Sequence[Pair], *sides: Subject) -> bool:
+def _is_unique_on_both(keys: Sequence[Pair], *sides: Slice) -> bool:
     """A key that is unique in one collation may repeat in another, and a search cuts text to its column's length."""
     types = set()
-    for side, subject in enumerate(sides):
-        columns = [subject.table.column(t.columns_in(pair[side])[0].name) for pair in keys]
+    for side, table in enumerate(map(facts_of, sides)):
+        columns = [table.column(t.columns_in(pair[side])[0].name) for pair in keys]
         names = {column.name for column in columns}
-        keys_of_table = (each for each in subject.table.indexes or () if each.proves_uniqueness and each.whole)
+        keys_of_table = (each for each in table.indexes or () if each.proves_uniqueness and each.whole)
         unique = any(set(each.columns) <= names for each in keys_of_table)
         if not unique or any(column.nullable for column in columns):
             return False

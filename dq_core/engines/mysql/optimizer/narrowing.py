@@ -1,6 +1,6 @@
 """Narrows a scan to a range of the primary key, where the selected rows lie together.
 
-For a day of a checkpoint, the optimizer reads either the whole table, or each row by a look-up through the index.
+For one day of a growing table, the server reads either the whole table, or each row by a look-up through the index.
 Reading the ends of the key range from that index, and then the range in order, is several times cheaper. The filter
 stays, so the answer is the same, as long as both reads share a snapshot.
 """

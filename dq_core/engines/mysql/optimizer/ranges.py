@@ -27,7 +27,9 @@ def implied_ranges(condition: Node) -> Iterator[Node]:
     match condition:
         case t.Compare(operator, left, right) if operator in MIRRORED:
             for value, sign, bound in ((left, operator, right), (right, MIRRORED[operator], left)):
-                yield from _range(value, [bound] * (sign[0] != "<"), [bound] * (sign[0] != ">"))
+                lows = [bound] if sign in ("=", ">", ">=") else []
+                highs = [bound] if sign in ("=", "<", "<=") else []
+                yield from _range(value, lows, highs)
             yield from implied_ranges(t.And(tuple(day_bounds(condition))))
         case t.Between(value, low, high):
             yield from implied_ranges(t.And((t.Compare(">=", value, low), t.Compare("<=", value, high))))
@@ -50,7 +52,7 @@ def _range(value: Node, lows: list[Node], highs: list[Node]) -> Iterator[Node]:
     if not (time and _SORTABLE.fullmatch(pattern)):
         return
     # A date such as 2026-03-00 sorts before the month's first day.
-    slack = timedelta(days=pattern[-1] in "Ym")
+    slack = timedelta(days=1 if pattern[-1] in "Ym" else 0)
     for operator, bounds in ((">=", lows), ("<", highs)):
         starts = [start for bound in bounds if (start := _start(bound, pattern))]
         if bounds and len(starts) == len(bounds):
@@ -62,7 +64,8 @@ def _bound(time: Node, operator: str, edge: datetime) -> Iterator[Node]:
     outwards = -1 if operator == ">=" else 1
     if isinstance(time, t.Column) and time.kind in TIMES:
         # In a repeated hour a TIMESTAMP is ambiguous.
-        edge += outwards * timedelta(hours=2 * (time.kind == Kind.TIMESTAMP))
+        if time.kind == Kind.TIMESTAMP:
+            edge += outwards * timedelta(hours=2)
         # Beside a time that no TIMESTAMP can hold, MySQL 8 finds no rows, not even zero dates.
         if time.kind != Kind.TIMESTAMP or datetime(1970, 1, 3) < edge < datetime(2038, 1, 17):
             yield t.Compare(operator, time, t.Moment(edge, Kind.DATETIME))

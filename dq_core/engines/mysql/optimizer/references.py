@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dq_core.engines.mysql.connection import NO_LIMIT, Connection
+from dq_core.engines.mysql.optimizer.correlations import as_reference
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
@@ -20,25 +21,32 @@ _FIT_IN_MEMORY = 350_000
 
 
 @dataclass(frozen=True)
-class References:
+class ReferenceCopies:
     # One that reads the checked table.
     query: t.Select
     connection: Connection
     catalog: Catalog
 
     def copied(self) -> t.Select:
-        refers = any(isinstance(node, t.Exists) and node.reference for node in self.query.walk())
-        return self.query.map(self._rewritten) if refers else self.query
+        has_search = any(isinstance(node, t.Exists) for node in self.query.walk())
+        return self.query.map(self._rewritten) if has_search else self.query
 
     def _rewritten(self, node: Node) -> Node:
-        if not (isinstance(node, t.Exists) and node.reference):
-            return node.map(self._rewritten)
+        if isinstance(node, t.Exists):
+            checked = self.query.sources[0].table
+            assert isinstance(checked, TableName)
+            reference = node if node.reference else as_reference(node, checked)
+            return (reference and self._with_copy(reference)) or node
+        # A search inside another subquery may be tied to that one's rows.
+        return node if isinstance(node, t.Select) else node.map(self._rewritten)
+
+    def _with_copy(self, node: t.Exists) -> t.Exists | None:
         search = node.query
         assert isinstance(search, t.Select)
         [source] = search.sources
         assert isinstance(source.table, t.Select)
         if not self._copying_pays(search, source.table):
-            return node
+            return None
         items, matches = [], []
         for item, match in zip(source.table.items, search.where, strict=True):
             assert isinstance(match, t.Compare)

@@ -2,18 +2,12 @@
 
 from dataclasses import replace
 
-from dq_core.metrics.measures import Aggregate, Measure, Quantity
+from dq_core.metrics.measures import Aggregate
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 
 
-def with_schema_shortcuts(quantity: Quantity) -> Quantity:
-    if isinstance(quantity, Aggregate):
-        return _cheapest(quantity)
-    return quantity if isinstance(quantity, Measure) else quantity.map(with_schema_shortcuts)
-
-
-def _cheapest(measure: Aggregate) -> Aggregate:
+def with_schema_shortcuts(measure: Aggregate) -> Aggregate:
     table = measure.rows.source.describe(measure.rows.table)
 
     def never_null(value: Node) -> bool:

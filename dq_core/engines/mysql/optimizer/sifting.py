@@ -4,15 +4,20 @@ Every other group still arrives whole and is judged as usual. Only exact numbers
 comparison cannot differ from ours.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, repeat
+from typing import Any
 
-from dq_core.compile.compiler import BoundCheck
+from dq_core.compile.checks import BoundCheck
+from dq_core.engines.mysql.optimizer.access import facts_of
+from dq_core.engines.mysql.optimizer.server import Server
+from dq_core.engines.rows import Spool
 from dq_core.metrics.measures import Aggregate, Minus, Over, Quantity
+from dq_core.plan.plan import Rewrite, ScanRows
 from dq_core.plan.scans import Scan
 from dq_core.spec.thresholds import Thresholds
 from dq_core.sql import tree as t
@@ -29,18 +34,29 @@ Bound = tuple[str, int | Fraction]
 
 
 @dataclass(frozen=True, eq=False)
-class Sifted(Scan):
+class Sifted(Rewrite):
     """Each row ends with whether it stands for the groups that pass, and with how many groups it stands for."""
 
-    passes: Node = field(kw_only=True)
+    scans: tuple[Scan]
+    passes: Node
 
-    @property
-    def plain(self) -> Scan:
-        return Scan(self.measures, self.groups)
+    def split(self, rows: Iterable[Sequence[Any]]) -> list[ScanRows]:
+        passed = 0
+
+        def others() -> Iterator[Sequence[Any]]:
+            nonlocal passed
+            for *row, passes, groups in rows:
+                if passes:
+                    passed += groups
+                else:
+                    yield from repeat(row, groups)
+
+        kept = Spool(others())
+        return [ScanRows(kept, passed)]
 
     @cached_property
     def query(self) -> t.Select:
-        groups = self.plain.query
+        groups = self.scans[0].query
         cells = [t.Case((t.When(self.passes, t.NULL),), _cell(item)) for item in groups.items]
         cells.append(t.Case((t.When(self.passes, t.ONE),), t.ZERO))
         items = [t.Item(cell, f"dq_{number}") for number, cell in enumerate(cells)]
@@ -54,15 +70,16 @@ def _cell(item: t.Item) -> Node:
     return t.AsText(column) if isinstance(item.value, t.Column) and item.value.kind == Kind.TEXT else column
 
 
-def sifted(scan: Scan, bound_checks: Sequence[BoundCheck]) -> Scan:
+def sifted(scan: Scan, bound_checks: Sequence[BoundCheck], server: Server) -> Scan | Sifted:
     """`bound_checks` are all that read this scan's groups."""
     assert scan.groups
     keys = scan.groups.by
-    if any(key.kind not in _PLAIN_KEYS for key in keys) or any(
-        bound_check.check.rule.over_time for bound_check in bound_checks
-    ):
+    # A rule over time stores every group's value.
+    if any(each.check.rule.over_time for each in bound_checks):
         return scan
-    if not scan.source.has_many_groups(scan.groups.rows.table, keys):
+    if any(key.kind not in _PLAIN_KEYS for key in keys):
+        return scan
+    if not server.has_many_groups(facts_of(scan.groups.rows), keys):
         return scan
     cells = {
         measure: _number(measure, t.Column(str(item.alias)))
@@ -72,7 +89,7 @@ def sifted(scan: Scan, bound_checks: Sequence[BoundCheck]) -> Scan:
     conditions = [_passes(bound_check.value, bound_check.check.rule.thresholds, cells) for bound_check in bound_checks]
     if not all(conditions):
         return scan
-    return Sifted(scan.measures, scan.groups, passes=t.all_of(dict.fromkeys(filter(None, conditions))))
+    return Sifted((scan,), t.all_of(dict.fromkeys(filter(None, conditions))))
 
 
 def _number(measure: Aggregate, cell: t.Column) -> Node:
@@ -106,7 +123,9 @@ def _written(value: Quantity, cells: Mapping[Aggregate, Node]) -> Node | None:
 
 def _decimal(bound: int | Fraction) -> t.Number | None:
     # With a point, since a product of integers may overflow.
-    text = f"{Decimal(bound.numerator) / bound.denominator:f}" + ".0" * (bound.denominator == 1)
+    text = f"{Decimal(bound.numerator) / bound.denominator:f}"
+    if bound.denominator == 1:
+        text += ".0"
     return t.Number(text) if len(text) <= _MOST_DIGITS and Fraction(text) == bound else None
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from dq_core.engines.mysql.connection import NO_LIMIT, Connection
+from dq_core.engines.mysql.connection import Connection
 from dq_core.engines.mysql.optimizer import grouping, narrowing
-from dq_core.engines.mysql.optimizer.references import References
+from dq_core.engines.mysql.optimizer.references import ReferenceCopies
+from dq_core.engines.mysql.optimizer.server import Server
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
@@ -14,10 +15,13 @@ from dq_core.sql.tables import TableName
 
 @dataclass(frozen=True)
 class Tuning:
-    catalog: Catalog
-    samples: grouping.Samples
+    server: Server
     connection: Connection
     understood: tuple[Node, ...]
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.server.catalog
 
     def tuned(self, query: t.Query) -> t.Query:
         """It follows FROM alone: a subquery anywhere else may be the user's, and correlated."""
@@ -33,11 +37,14 @@ class Tuning:
         table, write = self.catalog.describe(source.table), self.catalog.dialect.write
         understood = (*self.understood, *query.where)
         query = narrowing.Narrowing(query, understood, table, write).narrowed(self.connection) or query
-        query = References(query, self.connection, self.catalog).copied()
+        query = ReferenceCopies(query, self.connection, self.catalog).copied()
         if not query.group_by or grouping.arrives_in_order(table, query) or grouping.sums_floats(query):
             return query
+        if any(not table.has(column.name) for key in query.group_by for column in t.columns_in(key)):
+            # Grouped by one of its own items, as the windows of a backfill are.
+            return query
         keys = tuple(column for key in query.group_by for column in t.columns_in(key))
-        return replace(query, sorts=self.samples.has_many_groups(table, keys, self.connection))
+        return replace(query, sorts=self.server.has_many_groups(table, keys, self.connection))
 
     def _sorts_derived(self, query: t.Select) -> bool:
         """We group a derived table only by a key, so it has about as many groups as rows."""
@@ -46,11 +53,6 @@ class Tuning:
             grouping.can_sort_by(table, (column for key in each.group_by or each.items for column in t.columns_in(key)))
             for table, each in reads
         )
-
-
-def may_be_refused(query: t.Query) -> bool:
-    """A sort has limits of its own, and an index on a copy converts what it looks for."""
-    return any(isinstance(node, t.Select) and (node.sorts or node.limit == NO_LIMIT) for node in query.walk())
 
 
 def _table_reads(query: t.Query) -> Iterator[tuple[TableName, t.Select]]:

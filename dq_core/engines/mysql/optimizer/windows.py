@@ -7,18 +7,22 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import Any
 
-from dq_core.engines.mysql.optimizer.access import is_indexed
-from dq_core.metrics.measures import Aggregate, Cell
+from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed
+from dq_core.engines.mysql.optimizer.server import Server
+from dq_core.engines.rows import Spool
+from dq_core.metrics.measures import Slice
+from dq_core.plan.plan import Rewrite, ScanRows, Work
 from dq_core.plan.scans import Scan, aggregate_sql
 from dq_core.sql import tree as t
-from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
+from dq_core.sql.tables import Kind
 
 # Up to here WHERE names each window. Past it, testing that would cost more than aggregating the rows between them.
 _FEW_WINDOWS = 8
+_WINDOW = t.Column("dq_window")
 
 
 @dataclass(frozen=True)
@@ -32,68 +36,94 @@ class _Bound:
 
 
 @dataclass(frozen=True, eq=False)
-class Windows:
-    """Scans whose slices share no row. It gives a row for each that has any: its number, then the aggregates."""
+class Windows(Rewrite):
+    """Scans whose slices share no row. Each row has its scan's number, any group's key, and then the aggregates."""
 
     scans: tuple[Scan, ...]
 
-    @property
-    def source(self) -> Catalog:
-        return self.scans[0].source
+    @cached_property
+    def _aggregates(self) -> list[list[Node]]:
+        """For each scan, its measures without the conditions that choose its window."""
+        return [[aggregate_sql(measure, set(_where(scan))) for measure in scan.measures] for scan in self.scans]
 
     @cached_property
-    def measures(self) -> tuple[Aggregate, ...]:
-        return tuple(measure for scan in self.scans for measure in scan.measures)
-
-    @cached_property
-    def _aggregates(self) -> list[Node]:
-        return [aggregate_sql(measure, set(measure.rows.where)) for measure in self.measures]
+    def _columns(self) -> list[Node]:
+        return list(dict.fromkeys(aggregate for own in self._aggregates for aggregate in own))
 
     @cached_property
     def query(self) -> t.Select:
-        wheres = [scan.measures[0].rows.where for scan in self.scans]
+        wheres = [_where(scan) for scan in self.scans]
         shared = [part for part in wheres[0] if all(part in where for where in wheres)]
         own = [t.all_of(part for part in where if part not in shared) for where in wheres]
+        where = [*_hull(wheres), *shared]
+        if len(own) <= _FEW_WINDOWS:
+            where.append(t.any_of(own))
         window = t.Case(tuple(t.When(condition, t.Number(str(number))) for number, condition in enumerate(own)))
-        where = [*_hull(wheres), *shared, *([t.any_of(own)] if len(own) <= _FEW_WINDOWS else [])]
-        items = t.Item(window, "dq_window"), *dict.fromkeys(self._aggregates)
-        return replace(
-            t.select(*items, source=self.measures[0].rows.table, where=where), group_by=(t.Column("dq_window"),)
-        )
+        items = t.Item(window, _WINDOW.name), *_keys(self.scans[0]), *self._columns
+        query = t.select(*items, source=_slice(self.scans[0]).table, where=where)
+        return replace(query, group_by=(_WINDOW, *_keys(self.scans[0])), order_by=(_WINDOW,))
 
-    def values(self, rows: Iterable[Sequence[object]]) -> list[object]:
-        """One for each measure."""
-        found = {row[0]: dict(zip(dict.fromkeys(self._aggregates), row[1:], strict=True)) for row in rows}
-        numbers = (number for number, scan in enumerate(self.scans) for _ in scan.measures)
-        return [
-            found[number][aggregate] if number in found else measure.of_no_rows
-            for number, measure, aggregate in zip(numbers, self.measures, self._aggregates, strict=True)
-        ]
+    def split(self, rows: Iterable[Sequence[Any]]) -> list[ScanRows]:
+        # What a scan gives when its slice has no rows.
+        found = [ScanRows([] if scan.groups else [[each.of_no_rows for each in scan.measures]]) for scan in self.scans]
+        width = len(_keys(self.scans[0]))
+        position_of = {column: 1 + width + number for number, column in enumerate(self._columns)}
+        for number, own_rows in groupby(rows, lambda row: row[0]):
+            # Rows between the windows have no number.
+            if number is not None:
+                positions = [*range(1, 1 + width), *map(position_of.__getitem__, self._aggregates[number])]
+                cut = ([row[position] for position in positions] for row in own_rows)
+                found[number] = ScanRows(Spool(cut) if width else list(cut))
+        return found
 
 
-def with_windows(work: Sequence[Scan | Cell]) -> list[Scan | Cell | Windows]:
+def with_windows(work: Sequence[Work], server: Server) -> list[Work]:
     alike: dict[object, list[Scan]] = defaultdict(list)
-    rest: list[Scan | Cell | Windows] = []
+    result: list[Work] = []
     for each in work:
-        if isinstance(each, Scan) and _reads_the_whole_table_for_one_slice(each):
+        if isinstance(each, Scan) and each.source is server.catalog and _reads_the_whole_table_for_one_slice(each):
             kinds = frozenset((measure.function, measure.of) for measure in each.measures)
-            alike[each.source, each.measures[0].rows.table, kinds].append(each)
+            alike[_slice(each).table, _keys(each), kinds].append(each)
         else:
-            rest.append(each)
+            result.append(each)
     for scans in alike.values():
-        bounds = [_bounds(scan.measures[0].rows.where) for scan in scans]
-        apart = all(_before(a, b) or _before(b, a) for a, b in combinations(bounds, 2))
         merged = Windows(tuple(scans))
-        fits = len(scans) > 1 and apart and len(merged.query.items) <= merged.source.dialect.most_aggregates
-        rest += [merged] if fits else scans
-    return rest
+        result += [merged] if _is_sound(merged, server) else scans
+    return result
+
+
+def _is_sound(merged: Windows, server: Server) -> bool:
+    """Whether no row can be in two windows, and the one statement is of a size that the server handles well."""
+    if len(merged.scans) == 1:
+        return False
+    bounds = [_bounds(_slice(scan).understood) for scan in merged.scans]
+    if not all(_before(a, b) or _before(b, a) for a, b in combinations(bounds, 2)):
+        return False
+    keys = _keys(merged.scans[0])
+    # A TIMESTAMP is selected as text, and so differs from its key. Many groups are better sifted, day by day.
+    if any(key.kind == Kind.TIMESTAMP for key in keys):
+        return False
+    if keys and server.has_many_groups(facts_of(_slice(merged.scans[0])), keys):
+        return False
+    return len(merged.query.items) <= merged.source.dialect.most_aggregates
 
 
 def _reads_the_whole_table_for_one_slice(scan: Scan) -> bool:
     rows, *others = {measure.rows for measure in scan.measures}
-    if others or scan.groups or scan.source.dialect.bills_by_job or is_indexed(rows):
-        return False
-    return bool(rows.where)
+    return bool(rows.where) and not others and not is_indexed(rows)
+
+
+def _slice(scan: Scan) -> Slice:
+    return scan.measures[0].rows
+
+
+def _keys(scan: Scan) -> tuple[t.Column, ...]:
+    return scan.groups.by if scan.groups else ()
+
+
+def _where(scan: Scan) -> tuple[Node, ...]:
+    """The conditions that choose the scan's window. A group exists only if it has a row that meets the rule's."""
+    return scan.shared if scan.groups else _slice(scan).where
 
 
 def _bounds(where: Iterable[Node]) -> tuple[list[_Bound], list[_Bound]]:
@@ -103,8 +133,10 @@ def _bounds(where: Iterable[Node]) -> tuple[list[_Bound], list[_Bound]]:
     for part in where:
         match part:
             case t.Compare(operator, t.Column() as column, literal) if operator != "<>":
-                lows += _bound(column, literal, "=" in operator) if operator[0] != "<" else []
-                highs += _bound(column, literal, "=" in operator) if operator[0] != ">" else []
+                if operator in ("=", ">", ">="):
+                    lows += _bound(column, literal, "=" in operator)
+                if operator in ("=", "<", "<="):
+                    highs += _bound(column, literal, "=" in operator)
             case t.Between(t.Column() as column, low, high):
                 lows += _bound(column, low, True)
                 highs += _bound(column, high, True)

@@ -1,0 +1,70 @@
+"""A bound check: one rule on one table at one base time, as the measures behind its value."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from dq_core.compile.failed_rows import FailedRowsQuery
+from dq_core.errors import Problem
+from dq_core.filters.partitions import Partition
+from dq_core.metrics.measures import Aggregate, Measure, Quantity, Slice
+from dq_core.spec.model import Check, OnEmpty
+from dq_core.sql import tree as t
+from dq_core.sql.catalog import Catalog
+from dq_core.sql.node import Node
+from dq_core.sql.tables import ColumnFacts, TableName
+from dq_core.timevars.expressions import TimeVariable
+
+
+class Groups(Node):
+    """The groups of a `group_by` rule: the rows of a slice that meet `when`, by these columns."""
+
+    rows: Slice
+    when: tuple[Node, ...]
+    by: tuple[t.Column, ...]
+
+
+@dataclass(frozen=True)
+class ComparedSide:
+    """What the no-data policy must know of one side of a comparison."""
+
+    # None where rows are compared, rather than values.
+    value: Quantity | None
+    # None for a metric that reads no slice.
+    presence: Aggregate | None
+    on_empty: OnEmpty
+
+
+@dataclass(frozen=True, eq=False)
+class BoundCheck:
+    check: Check
+    base: datetime
+    source: Catalog
+    table: TableName
+    value: Quantity
+    # Counts of the slices that must hold rows for the value to mean anything. The checked table's comes first.
+    presence: tuple[Aggregate, ...] = ()
+    # Whether an empty slice is judged as 0 rather than as no data.
+    zero_when_empty: bool = False
+    # For a count under a rule's filter: how many rows that selects, since a 0 among none is worth pointing out.
+    selected: Aggregate | None = None
+    groups: Groups | None = None
+    failed_rows_query: FailedRowsQuery | None = None
+    filter_text: str = ""
+    partition: Partition = ()
+    # The time variables that decide which rows are measured. Empty where the rows of an earlier base time cannot be
+    # told from today's table.
+    times: tuple[TimeVariable, ...] = ()
+    notes: tuple[Problem, ...] = ()
+    # For a schema rule.
+    schema: tuple[ColumnFacts, ...] | None = None
+    # For a comparison.
+    sides: tuple[ComparedSide, ...] = ()
+
+    def measures(self) -> list[Measure]:
+        """Everything that must be measured, in a fixed order."""
+        selected = [self.selected] if self.selected else []
+        return [*self.presence, *self.value.measures(), *selected]
+
+    @property
+    def sources(self) -> set[Catalog]:
+        return {self.source, *(measure.source for measure in self.measures())}

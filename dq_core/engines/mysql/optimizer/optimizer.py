@@ -1,0 +1,77 @@
+"""The optimizer's steps, in the order in which a run takes them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from dq_core.compile.checks import BoundCheck
+from dq_core.engines.base import Statement
+from dq_core.engines.mysql.connection import Connection
+from dq_core.engines.mysql.optimizer import lanes
+from dq_core.engines.mysql.optimizer.access import index_advice
+from dq_core.engines.mysql.optimizer.long_values import with_long_values_cut
+from dq_core.engines.mysql.optimizer.look_ups import looked_up
+from dq_core.engines.mysql.optimizer.server import Server
+from dq_core.engines.mysql.optimizer.sifting import sifted
+from dq_core.engines.mysql.optimizer.stand_ins import StandIns
+from dq_core.engines.mysql.optimizer.tuning import Tuning
+from dq_core.engines.mysql.optimizer.windows import with_windows
+from dq_core.errors import RuleError, or_error
+from dq_core.metrics.measures import Slice
+from dq_core.plan.plan import Work
+from dq_core.plan.scans import Scan
+from dq_core.sql import tree as t
+from dq_core.sql.catalog import Catalog
+
+
+class MySqlOptimizer:
+    """Implements plan.Optimizer for one server, and then tunes each statement just before it runs."""
+
+    def __init__(self, catalog: Catalog, first: Connection, connections: int) -> None:
+        self._catalog = catalog
+        self._server = Server(catalog, first, connections)
+        self._stand_ins = StandIns(catalog)
+
+    def stand_in(self, bound_check: BoundCheck) -> BoundCheck:
+        return self._stand_ins.for_check(bound_check)
+
+    def lanes(self, bound_checks: Sequence[BoundCheck]) -> Mapping[BoundCheck, int]:
+        own = [each for each in bound_checks if each.sources == {self._catalog}]
+        return lanes.lane_numbers(own, self._server)
+
+    def rewritten(self, work: Sequence[Work], bound_checks: Sequence[BoundCheck]) -> Sequence[Work]:
+        # Of any other count, it only matters whether it is above 0.
+        valued = {measure for each in bound_checks for measure in (*each.value.measures(), each.selected) if measure}
+        readers: dict[object, list[BoundCheck]] = {}
+        for each in bound_checks:
+            readers.setdefault(each.groups, []).append(each)
+
+        result: list[Work] = []
+        for each_work in with_windows(work, self._server):
+            if not (isinstance(each_work, Scan) and each_work.source is self._catalog):
+                result.append(each_work)
+            elif each_work.groups:
+                result.append(sifted(each_work, readers[each_work.groups], self._server))
+            else:
+                result += looked_up(each_work, valued, self._server)
+        return result
+
+    def tuned(self, statement: Statement, connection: Connection) -> Statement:
+        """May add predicates that hold only in the connection's snapshot."""
+        # First, since this is what opens a connection again that the server has dropped.
+        connection.begin_snapshot()
+        if not isinstance(statement.query, t.Query):
+            return statement
+        query = or_error(Tuning(self._server, connection, statement.understood).tuned, statement.query)
+        if isinstance(query, RuleError):
+            # The plain statement will meet any other fault again, and report it.
+            if query.reason in ("timeout", "killed"):
+                raise query
+            return statement
+        if isinstance(query, t.Select) and query.limit is not None:
+            query = with_long_values_cut(query, self._catalog)
+        if query == statement.query:
+            return statement
+        return replace(statement, sql=self._catalog.dialect.statement(query))
+
+    def index_advice(self, rows: Slice) -> str | None:
+        return index_advice(self._stand_ins.for_slice(rows))

@@ -1,0 +1,41 @@
+"""After a rule fails: the statement that lists its failed rows, and what is kept of them."""
+
+from dq_core import limits
+from dq_core.compile.checks import BoundCheck
+from dq_core.compile.failed_rows import excluded_columns
+from dq_core.engines.base import Statement
+from dq_core.engines.rows import Rows, cell_text
+from dq_core.errors import RuleError, or_error
+from dq_core.evaluate.readings import Verdict
+from dq_core.result import FailedRowsSample
+
+
+def failed_rows_statement(bound_check: BoundCheck, verdict: Verdict) -> Statement | None:
+    """None unless the rule's value broke a threshold, and the rule has rows to show."""
+    listing = bound_check.failed_rows_query
+    if not listing or verdict.status not in ("warn", "fail") or verdict.reason:
+        return None
+    sql = or_error(bound_check.source.dialect.statement, listing.query)
+    if isinstance(sql, RuleError):
+        return None
+    return Statement(sql, listing.full_scan, bound_check.check.rule.sampling.limit, query=listing.query)
+
+
+def read_sample(bound_check: BoundCheck, result: Rows) -> FailedRowsSample:
+    excluded = excluded_columns(bound_check.check)
+    kept = [position for position, name in enumerate(result.columns) if name.lower() not in excluded]
+    rows = [[_shortened(cell_text(row[position])) for position in kept] for row in result.rows]
+    left_out = sorted(excluded.intersection(name.lower() for name in result.columns))
+    return FailedRowsSample([result.columns[position] for position in kept], rows, left_out)
+
+
+def unknown_exclusions(bound_check: BoundCheck, sample: FailedRowsSample) -> list[str]:
+    """The names in excludeColumns that match no column. A misspelt one would let the column that it meant through."""
+    table = or_error(bound_check.source.describe, bound_check.table)
+    excluded = excluded_columns(bound_check.check) - set(sample.left_out)
+    return sorted(name for name in excluded if isinstance(table, RuleError) or not table.has(name))
+
+
+def _shortened(text: str | None) -> str | None:
+    most = limits.OFFENDING_CELL_CHARACTERS
+    return f"{text[:most]}..." if text and len(text) > most else text
