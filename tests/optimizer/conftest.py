@@ -14,4 +14,6 @@ def db(request, open_backend):
         patch.setattr(grouping, "MANY_IN_SAMPLE", 3)
         patch.setattr(lanes, "FEWEST_ROWS_TO_DIVIDE", 3)
         patch.setattr(references, "COPY_COST", 10)
+        # These tests look at the statements, and compare the two plans themselves.
+        backend.optimize = "on"
         yield backend

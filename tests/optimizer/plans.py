@@ -1,4 +1,4 @@
-"""Runs a spec by the tuned plan or by the plain one."""
+"""Runs a spec with the optimizer on or off."""
 
 from datetime import timedelta
 
@@ -9,9 +9,9 @@ from dq_core.spec.loading import load_spec
 from tests.support.backends import AT, ZONE, with_options
 
 
-def run(db, spec, days=(0,), tuned=True, url=None, at=AT, zone=ZONE):
+def run(db, spec, days=(0,), optimize="on", url=None, at=AT, zone=ZONE):
     loaded = load_spec(spec)
-    url = with_options(url or db.url, optimize="on" if tuned else "off")
+    url = with_options(url or db.url, optimize=optimize)
     sources, options = api.prepare(loaded, {"db": url}, None, False, 60, None)
     bases = [base_time(at, zone) - timedelta(days=back) for back in days]
     return Run(loaded, bases, sources, options).execute()
@@ -31,6 +31,6 @@ def answers(checks):
 
 def both_ways(db, spec, **options):
     """The tuned plan's result, once the plain one has agreed with it."""
-    [tuned], [plain] = (run(db, spec, tuned=way, **options) for way in (True, False))
+    [tuned], [plain] = (run(db, spec, optimize=way, **options) for way in ("on", "off"))
     assert answers(tuned.checks) == answers(plain.checks)
     return tuned

@@ -52,6 +52,7 @@ def times(db):
     db.execute("SET sql_mode = 'ALLOW_INVALID_DATES'")
     columns = {"n": "int", "at": "datetime", "ts": "instant", "s": "INT UNSIGNED", "ms": "int"}
     db.create("t", columns, [*rows, *((5000, at, None, None, None) for at in odd)])
+    db.execute("CREATE TABLE real_dates SELECT * FROM t WHERE n < 5000")
     return db
 
 
@@ -74,11 +75,19 @@ def test_the_same_rows_are_selected(times):
         st.sampled_from(["Asia/Shanghai", "America/New_York", "-12:00", "+13:00"]),
     )
     def compare(form, sign, day, date, zone):
-        spec = spec_of(["row_count >= 0", "sum(n) >= 0"], filter=form.format(sign=sign, day=day))
-        [tuned], [plain] = (run(times, spec, tuned=way, at=f"2026{date}", zone=zone) for way in (True, False))
-        # MySQL 8 objects to the text of an impossible date, which the tuned plan may never read.
-        if plain.status != "error" or not form.startswith("LEFT"):
-            assert (answers(tuned.checks), tuned.status != "error") == (answers(plain.checks), True)
+        text = form.format(sign=sign, day=day)
+        spec = spec_of(["row_count >= 0", "sum(n) >= 0"], filter=text)
+        [tuned], [plain] = (run(times, spec, optimize=way, at=f"2026{date}", zone=zone) for way in ("on", "off"))
+        if plain.status == "error":
+            # MySQL 8 objects to the text of an impossible date, which the tuned plan may never read.
+            assert form.startswith("LEFT")
+            assert "had to guess" in plain.checks[0].message
+            if tuned.status == "error":
+                return
+            [plain] = run(
+                times, spec_of(spec["rules"], "real_dates", text), optimize="off", at=f"2026{date}", zone=zone
+            )
+        assert (answers(tuned.checks), tuned.status != "error") == (answers(plain.checks), True)
 
     compare()
 

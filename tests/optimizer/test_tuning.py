@@ -40,29 +40,43 @@ FILTERS = [
     "DATE_FORMAT(at, '%d%m%Y') >= '$[ddmmyyyy-1]'",
     "YEAR(at) = ${yyyy} AND LEFT(at, 10) <= '$[yyyy-mm-dd-1]'",
     "at LIKE '$[yyyy-mm-dd-1]%'",
+    "query: DATE(at) = '$[yyyy-mm-dd-1]' || a = 1",
+    "query: dt = '$[yyyymmdd-1]' AND a = 2 || b = 7",
+    "query: dt = $[yyyymmdd-1]",
+    "dt || '' = '$[yyyymmdd-1]' AND DATE(at) <= '$[yyyy-mm-dd]'",
 ]
 METRICS = ["row_count", "sum(id)", "avg(a)", "min(b)", "missing_percent(a)", "missing_count(b)", "missing_count(at)"]
 METRICS += [f"duplicate_count({key})" for key in ("id", "a", "code", "a, b", "id, a", "code, b", "dt")]
 METRICS += ["distinct_percent(code)", "sum(id, group_by=a)", "duplicate_count(code, group_by=b)"]
 METRICS += ["max(id)", "min(id)", "freshness(at)", "missing_percent(b, group_by=code)", "avg(a, group_by=[dt, a])"]
+METRICS += ["min(y)", "max(y, group_by=dt)", "sum(id, group_by=y)", "row_count(group_by=code)", "duplicate_count(y, a)"]
 RULES = st.builds(
     lambda metric, text: {"assertion": f"{metric} < 0.5"} | ({"filter": text} if text else {}),
     st.sampled_from(METRICS),
-    st.sampled_from([None, None, "a = 1", "b IS NULL OR a > 2", "at < '$[yyyy-mm-dd hh24:mi:ss-1/2]'"]),
+    st.sampled_from(
+        [None, None, "a = 1", "b IS NULL OR a > 2", "at < '$[yyyy-mm-dd hh24:mi:ss-1/2]'", "y = 2030", "code = 'c7'"]
+    ),
 )
 SHORTCUTS = ["USE INDEX", "dq_window", "SELECT EXISTS", "SQL_BIG_RESULT", "AS `dq_0`"]
 SCHEMAS = st.fixed_dictionaries(
     {
         "primary": st.sampled_from(["id", "id", "id", "id, dt", "dt, id", None]),
         "indexes": st.sets(
-            st.sampled_from(["KEY (at)", "KEY (dt)", "KEY (dt, a)", "KEY (dt(6))", "UNIQUE (code)", "UNIQUE (code, b)"])
+            st.sampled_from(
+                ["KEY (at)", "KEY (dt)", "KEY (dt, a)", "KEY (dt(6))", "KEY (y)", "UNIQUE (code)", "UNIQUE (code, b)"]
+            )
         ),
         "time": st.sampled_from(["DATETIME", "DATETIME(6) NOT NULL", "TIMESTAMP NULL", "DATE"]),
         "a": st.sampled_from(["INT", "INT NOT NULL"]),
         "order": st.sampled_from(["by time", "by time", "a few late", "shuffled"]),
+        "pads": st.booleans(),
         "seed": st.integers(0, 99),
     }
 )
+
+
+def no_pad_collation(db):
+    return "utf8mb4_nopad_bin" if "MariaDB" in db.execute("SELECT VERSION()")[0][0] else "utf8mb4_0900_bin"
 
 
 def fill(db, schema):
@@ -89,15 +103,20 @@ def fill(db, schema):
     for n, (key, at) in enumerate(zip(ids, times, strict=True)):
         b = chance.choice([None, n])
         code = chance.choice([None, f"c{n}", f"c{n}" if unique else "same"])
+        if code == "same" and not schema["pads"]:
+            code += ["", " ", "\0"][n % 3]
         a = chance.choice([1, 2, 3, *([] if "NOT" in schema["a"] else [None])])
-        rows.append((key, f"{at:%Y%m%d}", chance.choice(odd) if n % 37 == 0 else at, a, b, code))
+        rows.append(
+            (key, f"{at:%Y%m%d}", chance.choice(odd) if n % 37 == 0 else at, a, b, code, [1970, 2030, 2069, 0][n % 4])
+        )
     columns = {
         "id": "INT NOT NULL",
         "dt": "CHAR(8) NOT NULL",
         "at": schema["time"],
         "a": schema["a"],
         "b": "int",
-        "code": "text",
+        "code": "text" if schema["pads"] else f"VARCHAR(80) COLLATE {no_pad_collation(db)}",
+        "y": "YEAR",
     }
     keys = [f"PRIMARY KEY ({schema['primary']})"] * bool(schema["primary"]) + sorted(schema["indexes"])
     db.create("t", columns, rows, extra=", ".join(keys))
@@ -116,13 +135,18 @@ def test_the_tuned_plan_gives_the_plain_plans_answers(db):
     )
     def compare(schema, text, rules, days):
         fill(db, schema)
-        tuned, plain = (run(db, spec_of(rules, filter=text), days, tuned) for tuned in (True, False))
-        for ours, theirs in zip(tuned, plain, strict=True):
-            # Where the plain plan meets a zero date and errors, the tuned one may never read that row.
-            pairs = [(a, b) for a, b in zip(ours.checks, theirs.checks, strict=True) if b.status != "error"]
-            assert answers(a for a, _ in pairs) == answers(b for _, b in pairs)
-            taken["compared"] += len(pairs)
-            taken["errors"] += len(ours.checks) - len(pairs)
+        spec = spec_of(rules, filter=text)
+        tuned, plain = (run(db, spec, days, optimize=way) for way in ("on", "off"))
+        ours, theirs = ([check for result in results for check in result.checks] for results in (tuned, plain))
+        spared = [n for n, check in enumerate(theirs) if check.status == "error" and ours[n].status != "error"]
+        if spared:
+            # The plain plan met an impossible date that the tuned one never read, so its answer is the one without it.
+            assert all("had to guess" in theirs[n].message for n in spared)
+            db.execute("DELETE FROM t WHERE CONCAT(at) LIKE '0000%' OR CONCAT(at) LIKE '2026-03-00%'")
+            cleaned = [check for result in run(db, spec, days, optimize="off") for check in result.checks]
+            theirs = [cleaned[n] if n in spared else check for n, check in enumerate(theirs)]
+        assert answers(ours) == answers(theirs)
+        taken.update("errors" if check.status == "error" else "compared" for check in theirs)
         sent = " ".join(sql for result in tuned for sql in result.statements)
         taken.update(sign for sign in SHORTCUTS if sign in sent)
 
@@ -131,18 +155,19 @@ def test_the_tuned_plan_gives_the_plain_plans_answers(db):
     assert taken["errors"] < taken["compared"] / 5
 
 
-LEDGER = {
+IN_ORDER = {
     "primary": "id",
     "indexes": {"KEY (at)", "UNIQUE (code)"},
     "time": "DATETIME(6) NOT NULL",
     "a": "INT NOT NULL",
     "order": "by time",
+    "pads": True,
     "seed": 1,
 }
 
 
 def test_what_the_schema_proves_is_left_out_and_a_date_function_becomes_a_key_range(db):
-    fill(db, LEDGER)
+    fill(db, IN_ORDER)
     rules = [
         "missing_count(a) = 0",
         "duplicate_count(id) = 0",
@@ -196,7 +221,7 @@ def test_a_key_that_the_charset_may_have_changed_gives_no_range(db):
 
 
 def test_scattered_rows_are_not_narrowed(db):
-    fill(db, LEDGER | {"order": "shuffled"})
+    fill(db, IN_ORDER | {"order": "shuffled"})
     assert "USE INDEX" not in db.check("max(a) > 0", filter=RANGE).sql
 
 
@@ -216,7 +241,7 @@ def test_constraints_that_nothing_enforces_prove_nothing(db):
     ],
 )
 def test_the_log_says_when_the_whole_table_is_read(db, caplog, text, advice):
-    fill(db, LEDGER)
+    fill(db, IN_ORDER)
     with caplog.at_level(logging.INFO):
         db.run(["row_count >= 0"], filter=text)
     assert [advice in line for line in caplog.messages if "reads all of t" in line] == [True] * bool(advice)
@@ -226,7 +251,7 @@ HEAVY = [{"assertion": f"duplicate_percent({column}) >= 0"} for column in ("a", 
 
 
 def test_heavy_rules_use_a_second_connection_unless_the_account_may_have_only_one(db):
-    fill(db, LEDGER)
+    fill(db, IN_ORDER)
     spec = spec_of(HEAVY, filter=RANGE)
     [divided], [whole] = run(db, spec, [0]), run(db, spec, [0], url=f"{db.url}?max_connections=1")
     assert (len(divided.statements), len(whole.statements), outcomes(divided)) == (2, 1, outcomes(whole))
@@ -235,7 +260,7 @@ def test_heavy_rules_use_a_second_connection_unless_the_account_may_have_only_on
 
 
 def test_custom_queries_on_a_big_table_run_side_by_side(db):
-    fill(db, LEDGER)
+    fill(db, IN_ORDER)
     rules = [{"assertion": f"{name} > 0", name: {"query": f"SELECT CONNECTION_ID() AS {name}"}} for name in "xyz"]
     spec = spec_of(rules)
     used = [
@@ -246,13 +271,13 @@ def test_custom_queries_on_a_big_table_run_side_by_side(db):
 
 def test_a_small_slice_of_a_big_table_keeps_to_one_connection(db, monkeypatch):
     monkeypatch.setattr(lanes, "FEWEST_ROWS_TO_DIVIDE", 100)
-    fill(db, LEDGER)
+    fill(db, IN_ORDER)
     assert len(run(db, spec_of(HEAVY, filter=RANGE))[0].statements) == 1
 
 
 def test_a_rules_numbers_come_from_one_snapshot_under_a_concurrent_writer(db):
     """Each transaction keeps half of the day's `b` NULL, adds rows past the key range, and mirrors them in `u`."""
-    fill(db, LEDGER)
+    fill(db, IN_ORDER)
     db.execute("DELETE FROM t WHERE at >= '2026-03-05'")
     db.execute("CREATE TABLE u LIKE t")
     started, stop = threading.Event(), threading.Event()
@@ -263,7 +288,9 @@ def test_a_rules_numbers_come_from_one_snapshot_under_a_concurrent_writer(db):
                 connection.begin()
                 for table in ("t", "u"):
                     pair = [(key, key, None), (key + 1, key, key)]
-                    cursor.executemany(f"INSERT INTO {table} VALUES (%s, '', '2026-03-05 10:00', %s, %s, NULL)", pair)
+                    cursor.executemany(
+                        f"INSERT INTO {table} VALUES (%s, '', '2026-03-05 10:00', %s, %s, NULL, NULL)", pair
+                    )
                     cursor.execute(
                         f"DELETE FROM {table} WHERE id IN (%s, %s)", [key - 20, key - 19] * (key >= 1020) or [-1, -1]
                     )

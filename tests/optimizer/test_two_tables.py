@@ -87,7 +87,7 @@ def test_a_reference_is_not_copied_for_a_few_checked_rows(db):
 
 
 def test_tuning_opens_a_connection_that_was_dropped_while_jobs_ran(db, monkeypatch):
-    def drop_others(_):
+    def drop_others(_, may_defer):
         others = "SELECT ID FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND ID <> CONNECTION_ID()"
         for (thread,) in db.execute(others):
             db.execute(f"KILL {thread}")

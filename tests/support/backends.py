@@ -43,11 +43,15 @@ def outcomes(result):
 class Backend:
     """`columns` maps a name to a key of TYPES, or to the engine's own type."""
 
+    @property
+    def run_url(self):
+        return self.url
+
     def run(self, rules, table="t", filter=None, dataset=None, **options):
         return self.run_spec(spec_of(rules, table, filter, **dataset or {}), **options)
 
     def run_spec(self, spec, **options):
-        defaults = {"at": AT, "timezone": ZONE, "history": False, "sources": {"db": self.url}}
+        defaults = {"at": AT, "timezone": ZONE, "history": False, "sources": {"db": self.run_url}}
         return dq_core.run(spec, **defaults | options)
 
     def check(self, rule, *arguments, **options):
@@ -62,6 +66,8 @@ class MySql(Backend):
     """A database of its own on a server. Instants are given as aware datetimes in UTC."""
 
     engine, type_column = "mysql", 0
+    # So that every test that runs a rule also tests the optimizer against the plain plan.
+    optimize = "verify"
 
     def __init__(self, server_url):
         self.address = Address.from_url(server_url)
@@ -70,6 +76,10 @@ class MySql(Backend):
         self.connection = self.connect(None)
         self.execute(f"CREATE DATABASE {self.database} CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci")
         self.connection.select_db(self.database)
+
+    @property
+    def run_url(self):
+        return with_options(self.url, optimize=self.optimize)
 
     def connect(self, database=...):
         address = self.address
