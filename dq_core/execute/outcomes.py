@@ -63,6 +63,9 @@ class Outcome:
         rule, verdict = self.check.rule, self.verdict
         failed_rows_query = self.failed_rows_query()
         details = dict(verdict.details)
+        details["thresholds"] = rule.shown_thresholds
+        if rule.group_by:
+            details["group_unit"] = rule.group_unit.value
         if bounds := [decimal_text(bound) for threshold in rule.thresholds for _, bound in threshold.bounds]:
             details["bounds"] = bounds
         if "measured" in details:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from dq_core.report import charts
 from dq_core.report.charts import Chart, Sample
-from dq_core.report.wording import amount, demands, moment, rough_amount
+from dq_core.report.wording import amount, moment, rough_amount
 from dq_core.result import SEVERITY_ORDER, CheckResult, Status
 
 # base_time, status, then as decimal text: value, measured, expected, low, high.
@@ -62,19 +62,29 @@ class Row:
 
     @property
     def demands(self) -> list[str]:
+        """What the rule expects, as short lines to show under the value."""
         check = self.check
         if band := check.details.get("band"):
             low, high = (rough_amount(float(band[edge]), check.unit) for edge in ("low", "high"))
             return [f"expected {low} to {high}"]
-        each = "each " * ("groups" in check.details)
-        return [each + demand if demand.startswith("must") else demand for demand in demands(check.assertion)]
+        if "thresholds" not in check.details:
+            # An older release stored only the assertion, and a shortened XCom may lack even that.
+            return [check.assertion] if check.assertion else []
+        lines = []
+        for threshold in check.details["thresholds"]:
+            if threshold["kind"] != "assertion":
+                lines.append(f"{threshold['kind']} when {threshold['text']}")
+            elif "groups" in check.details:
+                lines.append(f"each must be {threshold['text']}")
+            else:
+                lines.append(f"must be {threshold['text']}")
+        return lines
 
     @property
     def group_unit(self) -> str:
-        """A grouped check's own unit is a count of groups, so that of each group's value is read off the rule."""
-        if any("%" in demand for demand in self.demands):
-            return "share"
-        return "seconds" if self.check.metric.startswith("freshness") else "number"
+        """The unit of each group's value. The check's own unit is a count of groups."""
+        # A result from an older release does not have it.
+        return str(self.check.details.get("group_unit", "number"))
 
     @property
     def explanation(self) -> str:

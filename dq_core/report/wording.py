@@ -1,18 +1,10 @@
 """Values, times and thresholds as a page words them."""
 
-import re
 from datetime import datetime, tzinfo
 from fractions import Fraction
 
 from dq_core.evaluate.numbers import shown
 from dq_core.metrics.units import Unit
-
-_AMOUNT = r"[+-]? ?[\d.][\w.% ]{0,40}?"
-_INLINE = re.compile(
-    rf"((?:not )?between[ (\[]*{_AMOUNT} ?and ?{_AMOUNT}[)\]]?|(?:[<>=!]=|<>|[<>=]) ?{_AMOUNT})(?: by .*)?$",
-    re.IGNORECASE,
-)
-_CLAUSE = re.compile(r", (?=(?:pass|warn|fail) when )")
 
 
 def amount(decimal: str | None, unit: str) -> str:
@@ -26,10 +18,3 @@ def rough_amount(number: float, unit: str) -> str:
 
 def moment(second: float, zone: tzinfo | None) -> str:
     return datetime.fromtimestamp(second, zone).isoformat(" ", "minutes")[:16]
-
-
-def demands(assertion: str) -> list[str]:
-    """The thresholds as typed, without the metric."""
-    label, *clauses = _CLAUSE.split(assertion)
-    inline = _INLINE.search(label)
-    return [f"must be {inline[1]}", *clauses] if inline else clauses

@@ -95,6 +95,25 @@ class Rule:
     measured_unit: Unit = Unit.COUNT
     unit: Unit = Unit.COUNT
     parameters: Mapping[str, str] = field(default_factory=dict)
+    # Each clause as typed, such as ("warn", "> 5%") or ("fail", "column delete").
+    clauses: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def shown_thresholds(self) -> list[dict[str, str]]:
+        """The thresholds as a report shows them. Each `kind` is "assertion", "pass", "warn" or "fail"."""
+        typed = list(self.clauses)
+        if self.thresholds.inline:
+            typed.insert(0, ("assertion", self.thresholds.inline.text))
+        if self.unit == Unit.SHARE:
+            typed = [(kind, as_percentages(text)) for kind, text in typed]
+        return [{"kind": kind, "text": text} for kind, text in typed]
+
+    @property
+    def group_unit(self) -> Unit:
+        """The unit in which a report shows each group's value: a percentage if the thresholds are percentages."""
+        if self.unit == Unit.SHARE or any(threshold.is_percentage for threshold in self.thresholds):
+            return Unit.SHARE
+        return Unit.SECONDS if self.measured_unit == Unit.SECONDS else Unit.NUMBER
 
     @property
     def shown_assertion(self) -> str:

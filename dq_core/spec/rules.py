@@ -89,8 +89,8 @@ def _grouped(keys: RuleKeys, data: dict[str, Any], place: Place, context: Contex
 def _rule(text: str, keys: RuleKeys, place: Place, context: Context, terms: tuple[Term, ...]) -> Rule:
     """What every kind of rule has."""
     label = f"{text} by {', '.join(context.group_by)}" if context.group_by else text
-    clauses = [f"{key} when {clause}" for key in _CLAUSES for clause, _ in _clauses(key, keys, place)]
-    assertion = ", ".join([label, *clauses])
+    clauses = tuple((key, clause) for key in _CLAUSES for clause, _ in _clauses(key, keys, place))
+    assertion = ", ".join([label, *(f"{key} when {clause}" for key, clause in clauses)])
     excluded = tuple(map(unquote_name, keys.exclude_columns or ()))
     return Rule(
         place=place,
@@ -103,6 +103,7 @@ def _rule(text: str, keys: RuleKeys, place: Place, context: Context, terms: tupl
         sampling=Sampling(keys.collect_failed_rows, keys.failed_rows_query, keys.failed_rows_limit, excluded),
         terms=terms,
         parameters={name: ", ".join(values) for name, values in (keys.template_parameters or {}).items()},
+        clauses=clauses,
     )
 
 

@@ -45,6 +45,11 @@ class Threshold:
     bounds: tuple[tuple[str, int | Fraction], ...]
     negated: bool = False
 
+    @property
+    def is_percentage(self) -> bool:
+        """Whether it was typed with a % sign."""
+        return "%" in self.text
+
     def holds(self, value: Value) -> bool:
         return all(_COMPARE[sign](value, bound) for sign, bound in self.bounds) != self.negated
 

@@ -11,9 +11,10 @@ import pytest
 
 from dq_core.cli import main
 from dq_core.report.charts import LARGE, Sample, lay_out
+from dq_core.report.checks import Row
 from dq_core.report.html import standalone_page
-from dq_core.report.wording import demands
 from dq_core.result import CheckResult, FailedRowsSample, Result
+from dq_core.spec.loading import load_spec
 from tests.support.backends import spec_of
 
 BASE = datetime(2026, 3, 5, tzinfo=UTC)
@@ -164,18 +165,54 @@ def test_an_anomaly_shows_its_band():
 
 
 @pytest.mark.parametrize(
-    ("assertion", "expected"),
+    ("rule", "expected"),
     [
         ("row_count>=10", ["must be >=10"]),
         ("avg(v) not between (-1.5 and 2]", ["must be not between (-1.5 and 2]"]),
         ("freshness(at) < 1d 12h", ["must be < 1d 12h"]),
-        ("missing_count(v) = 0 by kind, dt", ["must be = 0"]),
-        ("row_count > 0, warn when < 5, fail when < 2", ["must be > 0", "warn when < 5", "fail when < 2"]),
+        ({"assertion": "group by", "fields": ["kind", "dt"], "rules": ["missing_count(v) = 0"]}, ["must be = 0"]),
+        (
+            {"assertion": "row_count > 0", "warn": "when < 5", "fail": "when < 2"},
+            ["must be > 0", "warn when < 5", "fail when < 2"],
+        ),
         ("anomaly detection for row_count", []),
+        ({"assertion": "missing_percent(v) < 0.05", "warn": "when > 0.01"}, ["must be < 5%", "warn when > 1%"]),
+        ({"assertion": "change for schema", "fail": "when any changes"}, ["fail when any changes"]),
     ],
 )
-def test_thresholds_are_shown_as_typed(assertion, expected):
-    assert demands(assertion) == expected
+def test_thresholds_are_shown_as_typed(rule, expected):
+    parsed = load_spec(spec_of([rule])).checks[0].rule
+    details = {"thresholds": parsed.shown_thresholds}
+    check = CheckResult("n", "t", "pass", True, "1", None, "m", assertion=parsed.shown_assertion, details=details)
+    assert Row(check, UTC).demands == expected
+
+
+@pytest.mark.parametrize(
+    ("assertion", "unit"),
+    [
+        ("missing_percent(v, group_by=kind) < 0.05", "share"),
+        ("change 1 day ago percent for row_count(group_by=kind) < 5%", "share"),
+        ("freshness(at, group_by=kind) < 1h", "seconds"),
+        ("row_count(group_by=kind) > 0", "number"),
+    ],
+)
+def test_groups_are_shown_in_the_unit_of_their_thresholds(assertion, unit):
+    assert load_spec(spec_of([assertion])).checks[0].rule.group_unit.value == unit
+
+
+def test_a_result_from_an_older_release_shows_its_assertion_whole():
+    assertion = "missing_percent(v) < 5% by kind, warn when > 1%"
+    group = {"group": {"kind": "a"}, "status": "fail", "value": "0.5", "reason": None}
+    fields = {"base_time": BASE.isoformat(), "assertion": assertion, "details": {"groups": 2, "failed_groups": [group]}}
+    page = Page(standalone_page(Result(BASE, [CheckResult("n", "t", "fail", True, "1", None, "m", **fields)])))
+    assert f"1 of 2 groups {assertion}" in page.text
+    assert "kind Value Status a 0.5 FAIL" in page.text
+
+
+def test_a_check_of_a_shortened_xcom_shows_its_message():
+    check = CheckResult("n", "t", "fail", True, "0.5", None, "found 50%", base_time=BASE.isoformat())
+    assert Row(check, UTC).demands == []
+    assert "found 50%" in Page(standalone_page(Result(BASE, [check]))).text
 
 
 def test_a_chart_breaks_at_a_gap_and_leaves_a_far_threshold_off():
