@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import ParamSpec, TypeVar
 
@@ -23,6 +23,8 @@ class Location:
 class Problem:
     where: Location
     message: str
+    # The kind of mistake, for a caller that treats one kind differently.
+    kind: type[Exception] | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.where}: {self.message}"
@@ -58,7 +60,7 @@ class Problems:
         try:
             yield
         except Mistake as mistake:
-            self.add(where, str(mistake))
+            self.found.append(Problem(where, str(mistake), type(mistake)))
         except SpecError as error:
             self.found.extend(error.problems)
 
@@ -72,7 +74,7 @@ def located(where: Location, prefix: str = "") -> Iterator[None]:
     try:
         yield
     except Mistake as mistake:
-        raise SpecError([Problem(where, f"{prefix}{mistake}")]) from None
+        raise SpecError([Problem(where, f"{prefix}{mistake}", type(mistake))]) from None
 
 
 class RuleError(Exception):

@@ -17,6 +17,7 @@ from dq_core.spec.model import Check, Dataset, Rule, SourceName, Spec
 from dq_core.spec.rules import Context, is_turned_off, read_rules
 from dq_core.spec.shape import read_keys
 from dq_core.spec.templates import Templates, is_template, template_body
+from dq_core.spec.terms import UnknownDataset
 from dq_core.sql.tables import unquote_name
 
 SpecInput = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Spec
@@ -93,7 +94,8 @@ def _scan(place: Place, folder: Path) -> list[Check]:
         with problems.at(entry.location):
             rules.extend(read_rules(entry, context))
     if broken_datasets:
-        problems.found = [problem for problem in problems.found if "no dataset has the name" not in problem.message]
+        # The dataset that a rule names may be the broken one, whose own mistake is already listed.
+        problems.found = [problem for problem in problems.found if problem.kind is not UnknownDataset]
     problems.raise_any()
     checked = [dataset for dataset in datasets if dataset.primary] or datasets
     _refuse_unread([dataset for dataset in datasets if dataset not in checked], rules, place / "rules")

@@ -13,6 +13,10 @@ from dq_core.spec.model import Dataset, Term
 from dq_core.spec.shape import key_names, read_keys, unknown_key
 
 
+class UnknownDataset(Mistake):
+    """An assertion names a dataset that the spec does not have."""
+
+
 def custom_key(call: Call, keys: RuleKeys) -> str | None:
     wanted = f"{call.dataset}.{call.name}" if call.dataset else call.name
     return next((key for key in keys.model_extra or () if key.lower() == wanted.lower()), None)
@@ -79,7 +83,7 @@ def _term(call: Call, keys: RuleKeys, place: Place, datasets: Sequence[Dataset])
 def _reference(name: str, datasets: Sequence[Dataset]) -> Dataset | None:
     named = {dataset.name.lower(): dataset for dataset in datasets if dataset.name}
     if name.lower() not in named:
-        raise Mistake(f'no dataset has the name "{excerpt(name)}".{suggestion(name, named)}')
+        raise UnknownDataset(f'no dataset has the name "{excerpt(name)}".{suggestion(name, named)}')
     dataset = named[name.lower()]
     if not any(other.primary for other in datasets):
         raise Mistake("to compare datasets, mark the one to be checked with `primary: true`.")

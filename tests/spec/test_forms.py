@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from dq_core import SpecError
+from dq_core.spec.loading import load_spec
 from tests.support.backends import outcomes
 
 CLEAN = """\
@@ -168,3 +169,11 @@ def test_json_may_spell_an_emoji_as_two_escapes(shop, tmp_path):
     spec = yaml.safe_load(changed("name: 编码", f"name: {name}"))
     (tmp_path / "spec.json").write_text(json.dumps(spec))
     assert shop.run_spec(tmp_path / "spec.json").checks[1].name == name
+
+
+def test_a_broken_dataset_is_not_also_reported_as_unknown():
+    datasets = [{"tables": "a", "primary": True}, {"name": "b", "tables": "b", "onEmpty": "maybe"}]
+    with pytest.raises(SpecError) as raised:
+        load_spec({"datasets": datasets, "rules": ["diff(row_count, b.row_count) = 0"]})
+    [problem] = raised.value.problems
+    assert "`onEmpty` must be" in problem.message
