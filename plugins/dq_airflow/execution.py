@@ -1,12 +1,14 @@
 """One go of the operator on a worker: from the context to a verdict, or to a deferral."""
 
 import logging
+import os
 import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowTaskTimeout
@@ -22,18 +24,42 @@ from dq_core.execute.run import Run
 from dq_core.metrics.units import read_bytes
 from dq_core.options import RunOptions
 from dq_core.report.text import base_time_text, summary, table_lines
-from dq_core.result import Origin, Result
+from dq_core.result import FailOn, Origin, Result
 from dq_core.spec.loading import load_spec
 from dq_core.spec.model import Spec
-
-if TYPE_CHECKING:
-    from dq_airflow.operator import DataQualityOperator
 
 log = logging.getLogger(__name__)
 
 
+class CheckOperator(Protocol):
+    """What an Execution needs from its operator. DataQualityOperator documents each argument."""
+
+    spec: str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+    conn_id: str | None
+    connections: Mapping[Any, str] | None
+    timezone: str | tzinfo | None
+    trigger_time: datetime | str | int | None
+    variables: Mapping[str, Any] | None
+    fail_on: FailOn
+    query_timeout: float | timedelta
+    max_bytes: int | str | None
+    history_conn_id: str | None
+    deferrable: bool
+    on_warning_callback: Callable[[Context], object] | Sequence[Callable[[Context], object]] | None
+    # From Airflow's BaseOperator.
+    execution_timeout: timedelta | None
+    executor: str | None
+    outlets: list[Any]
+
+    def raise_if_killed(self) -> None: ...
+
+    def defer(self, *, trigger: Any, method_name: str, kwargs: dict[str, Any]) -> NoReturn: ...
+
+
 class Execution:
-    def __init__(self, operator: "DataQualityOperator", context: Context) -> None:
+    """Runs the operator's checks, publishes the result, and decides how the task ends."""
+
+    def __init__(self, operator: CheckOperator, context: Context) -> None:
         self._operator, self._context = operator, context
         self._ti: Any = context["ti"]
         self._state = JobState(context)
