@@ -25,7 +25,7 @@ from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
 from dq_core.sql.tables import ColumnFacts, TableFacts, TableName
-from dq_core.timevars.expressions import TimeVariable, Unit
+from dq_core.timevars.expressions import TimeUnit, TimeVariable
 
 _NO_UPPER_BOUND = "the filter has no upper bound in time, so a retry or a backfill also checks later rows."
 _ESCAPING_OR = "a part after OR has no time condition, so it selects other days too. AND binds tighter: add brackets."
@@ -125,7 +125,7 @@ class _Side:
         self._times = list(self.reader.times)
         # A table for each month still holds other days. One for each day does not.
         self._table_is_the_slice = self._table_is_dated and (
-            not self._times or any(min(each.format.units) <= Unit.DAY for each in self._times)
+            not self._times or any(min(each.format.units) <= TimeUnit.DAY for each in self._times)
         )
         # Custom SQL that reads no slice is taken to keep to the days that it names.
         self._ends = Ends(start=True, end=True)

@@ -18,7 +18,7 @@ from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
 from dq_core.sql.tables import Kind, TableFacts, TableName
 from dq_core.timevars import pitfalls
-from dq_core.timevars.expressions import TimeVariable, Unit
+from dq_core.timevars.expressions import TimeUnit, TimeVariable
 
 
 @dataclass
@@ -144,7 +144,7 @@ def _bound_if_possible(part: Node, table: TableFacts, source: Catalog) -> Node:
 
 
 def _midnight_notes(moving: tuple[Node, ...], times: tuple[TimeVariable, ...]) -> Iterator[str]:
-    if any(min(variable.format.units) < Unit.DAY for variable in times):
+    if any(min(variable.format.units) < TimeUnit.DAY for variable in times):
         return
     for part in moving:
         match part:

@@ -12,7 +12,7 @@ from dq_core.evaluate.readings import GroupKey
 from dq_core.metrics.measures import Value
 from dq_core.spec.assertion import Baseline
 from dq_core.timevars.base import shift
-from dq_core.timevars.expressions import TimeVariable, Unit
+from dq_core.timevars.expressions import TimeUnit, TimeVariable
 
 _HALF_HOUR = 1800
 
@@ -85,7 +85,7 @@ class Timeline:
 
     def find(self, target: Target) -> datetime | None:
         # A filter that moves by the minute never repeats for runs at irregular times.
-        irregular = any(min(variable.format.units) < Unit.HOUR for variable in self.times)
+        irregular = any(min(variable.format.units) < TimeUnit.HOUR for variable in self.times)
         return self.match(target) or (next(self._near(target), None) if irregular else None)
 
     def steps(self, baseline: Baseline) -> Iterator[list[datetime]]:
@@ -137,13 +137,13 @@ class Timeline:
         if self.window(target.at) == self.window(self.base):
             return False
         # On the 3rd, last month is whole, and this one has two days.
-        month_to_date = all(min(each.format.units) > Unit.DAY and not each.months for each in self.times)
+        month_to_date = all(min(each.format.units) > TimeUnit.DAY and not each.months for each in self.times)
         return not month_to_date or self.base.day == 1
 
     def open_until(self) -> int | None:
         """When the window ends, if it is a period that is still being filled, such as today or a month."""
         current = all(each.render(self.base) == self.base.strftime(each.format.pattern) for each in self.times)
-        if not (current or all(min(each.format.units) > Unit.DAY for each in self.times)):
+        if not (current or all(min(each.format.units) > TimeUnit.DAY for each in self.times)):
             return None
         window = self.window(self.base)
         # A format without its year comes round again, so the search starts from a second known to differ.

@@ -10,7 +10,7 @@ from dq_core.keys import AnyNumber, Keys, OneOrMore, Words
 from dq_core.metrics.formats import FORMAT_ALIASES, FORMATS
 from dq_core.metrics.regex import portable_regex
 from dq_core.metrics.units import read_duration
-from dq_core.timevars.expressions import Unit, parse_format
+from dq_core.timevars.expressions import TimeUnit, parse_format
 
 UNIX_TICKS = {"unix_seconds": 1, "unix_milliseconds": 1000}
 
@@ -41,7 +41,7 @@ def _time_format(text: str) -> str:
     if re.match("unix|epoch", text, re.IGNORECASE):
         raise Mistake(f'unknown timeFormat "{excerpt(text)}". Write unix_seconds or unix_milliseconds.')
     parsed = parse_format(text)
-    if parsed.units != tuple(reversed(Unit))[: len(parsed.units)] or re.search("%[yI]", parsed.pattern):
+    if parsed.units != tuple(reversed(TimeUnit))[: len(parsed.units)] or re.search("%[yI]", parsed.pattern):
         raise Mistake(f'text in the form "{text}" does not sort by time. It must run from yyyy down, with hh24.')
     return text
 

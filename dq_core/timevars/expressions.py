@@ -15,7 +15,7 @@ from dq_core.timevars.base import shift
 DAY = 86_400
 
 
-class Unit(IntEnum):
+class TimeUnit(IntEnum):
     SECOND = 0
     MINUTE = 1
     HOUR = 2
@@ -25,15 +25,15 @@ class Unit(IntEnum):
 
 
 _TOKENS = {
-    "yyyy": (Unit.YEAR, "%Y"),
-    "yy": (Unit.YEAR, "%y"),
-    "mm": (Unit.MONTH, "%m"),
-    "dd": (Unit.DAY, "%d"),
-    "hh24": (Unit.HOUR, "%H"),
-    "hh12": (Unit.HOUR, "%I"),
-    "hh": (Unit.HOUR, "%I"),
-    "mi": (Unit.MINUTE, "%M"),
-    "ss": (Unit.SECOND, "%S"),
+    "yyyy": (TimeUnit.YEAR, "%Y"),
+    "yy": (TimeUnit.YEAR, "%y"),
+    "mm": (TimeUnit.MONTH, "%m"),
+    "dd": (TimeUnit.DAY, "%d"),
+    "hh24": (TimeUnit.HOUR, "%H"),
+    "hh12": (TimeUnit.HOUR, "%I"),
+    "hh": (TimeUnit.HOUR, "%I"),
+    "mi": (TimeUnit.MINUTE, "%M"),
+    "ss": (TimeUnit.SECOND, "%S"),
 }
 _TOKEN = "|".join(_TOKENS)
 _FORMAT = rf"(?:{_TOKEN})(?:[-:/_.T ]?(?:{_TOKEN}))*"
@@ -54,7 +54,7 @@ class Format:
 
     spelling: str
     pattern: str
-    units: tuple[Unit, ...]
+    units: tuple[TimeUnit, ...]
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class TimeVariable:
 
     def surroundings(self, base: datetime) -> tuple[datetime, datetime]:
         """Two times around the whole day, month or year that it names."""
-        days = {Unit.YEAR: 366, Unit.MONTH: 31}.get(min(self.format.units), 1)
+        days = {TimeUnit.YEAR: 366, TimeUnit.MONTH: 31}.get(min(self.format.units), 1)
         return shift(self.moment(base), days=-days), shift(self.moment(base), days=days)
 
     @property
@@ -92,7 +92,7 @@ def parse_format(text: str) -> Format:
     tokens = [piece for piece in pieces if piece.lower() in _TOKENS]
     units = tuple(_TOKENS[token.lower()][0] for token in tokens)
     neighbours = set(pairwise(units))
-    if "HH" in tokens or neighbours & {(Unit.HOUR, Unit.MONTH), (Unit.MONTH, Unit.SECOND)}:
+    if "HH" in tokens or neighbours & {(TimeUnit.HOUR, TimeUnit.MONTH), (TimeUnit.MONTH, TimeUnit.SECOND)}:
         raise Mistake(f'"{text}" is a Java pattern. Here the hour is hh24 and the minute is mi: yyyy-mm-dd hh24:mi:ss.')
     pattern = "".join(_TOKENS[piece.lower()][1] if piece.lower() in _TOKENS else piece.upper() for piece in pieces)
     return Format(text, pattern, units)
@@ -135,12 +135,12 @@ def _business(spelling: str, match: re.Match[str]) -> TimeVariable:
     terms = _terms(match["offset"], spelling)
     time_format = parse_format(match["format"] or match["month_format"])
     finest = min(time_format.units)
-    if match["months"] or finest < Unit.DAY or any(elapsed for _, elapsed in terms):
+    if match["months"] or finest < TimeUnit.DAY or any(elapsed for _, elapsed in terms):
         raise Mistake(f"{spelling}: ${{...}} knows only years, months and days. Use $[...] for the rest.")
     steps = trunc(sum(amount for amount, _ in terms))
-    if finest == Unit.DAY:
+    if finest == TimeUnit.DAY:
         return TimeVariable(spelling, time_format, business=True, days=steps)
-    return TimeVariable(spelling, time_format, business=True, months=steps * (12 if finest == Unit.YEAR else 1))
+    return TimeVariable(spelling, time_format, business=True, months=steps * (12 if finest == TimeUnit.YEAR else 1))
 
 
 def _terms(offset: str, spelling: str) -> list[tuple[Fraction, bool]]:

@@ -4,19 +4,25 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from dq_core.errors import Mistake
-from dq_core.timevars.expressions import DAY, TimeVariable, Unit
+from dq_core.timevars.expressions import DAY, TimeUnit, TimeVariable
 
-_NOMINAL_SECONDS = {Unit.MINUTE: 60, Unit.HOUR: 3600, Unit.DAY: DAY, Unit.MONTH: 31 * DAY, Unit.YEAR: 372 * DAY}
+_NOMINAL_SECONDS = {
+    TimeUnit.MINUTE: 60,
+    TimeUnit.HOUR: 3600,
+    TimeUnit.DAY: DAY,
+    TimeUnit.MONTH: 31 * DAY,
+    TimeUnit.YEAR: 372 * DAY,
+}
 
 
 def refuse_ambiguous(variables: Sequence[TimeVariable]) -> None:
     """`$[yyyymm-1]` goes a day back. Without a day part beside it, its author probably meant a month."""
-    with_day = {variable.nominal_seconds for variable in variables if Unit.DAY in variable.format.units}
+    with_day = {variable.nominal_seconds for variable in variables if TimeUnit.DAY in variable.format.units}
     for variable in variables:
         finest = min(variable.format.units)
-        if variable.days and finest > Unit.DAY and variable.nominal_seconds not in with_day:
+        if variable.days and finest > TimeUnit.DAY and variable.nominal_seconds not in with_day:
             spelt = variable.format.spelling
-            months = variable.days * (12 if finest == Unit.YEAR else 1)
+            months = variable.days * (12 if finest == TimeUnit.YEAR else 1)
             unit = finest.name.lower()
             raise Mistake(
                 f"{variable.spelling} is ambiguous: it shifts by days, not by {unit}s. Write "
@@ -60,9 +66,9 @@ def _split_moments(
     """
     distinct = list(dict.fromkeys(variables))
     for part in distinct:
-        if max(part.format.units) == Unit.YEAR:
+        if max(part.format.units) == TimeUnit.YEAR:
             continue
-        parent = Unit(max(part.format.units) + 1)
+        parent = TimeUnit(max(part.format.units) + 1)
         companions = [other for other in distinct if min(other.format.units) == parent]
         unshifted = [
             other
@@ -73,7 +79,7 @@ def _split_moments(
             yield part, companions, unshifted
 
 
-def _whole(variable: TimeVariable, unit: Unit) -> int:
+def _whole(variable: TimeVariable, unit: TimeUnit) -> int:
     return int(variable.nominal_seconds / _NOMINAL_SECONDS[unit])
 
 
