@@ -97,7 +97,7 @@ class _Tokens(Lexer):
 
 
 @lark.v_args(inline=True)
-class _Builder(lark.Transformer[lark.Token, Node]):
+class _TreeBuilder(lark.Transformer[lark.Token, Node]):
     def any_of(self, *parts: Node) -> Node:
         return t.any_of(map(_condition, parts))
 
@@ -267,4 +267,4 @@ def _keyword(text: str) -> t.Word:
 
 @cache
 def _parser() -> lark.Lark:
-    return load_grammar("filters/condition.lark", lexer=_Tokens, transformer=_Builder())
+    return load_grammar("filters/condition.lark", lexer=_Tokens, transformer=_TreeBuilder())

@@ -79,7 +79,7 @@ class CalendarEntry(NamedTuple):
     status: Status
 
 
-class Outcome(NamedTuple):
+class StoredOutcome(NamedTuple):
     base_time: int
     status: Status
     value: str | None
@@ -90,11 +90,11 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trend:
+class StoredTrend:
     """A check before a given base time."""
 
     # Oldest first.
-    earlier: Sequence[Outcome]
+    earlier: Sequence[StoredOutcome]
     # How many runs just before had the check's present status, and the first of them. Not counted for a pass.
     streak: int = 0
     since: int | None = None
@@ -133,18 +133,20 @@ def offending_rows(connection: sa.Connection, run: str, position: int) -> Failed
     return FailedRowsSample(**unpack(content)) if content else None
 
 
-def trend(connection: sa.Connection, origin: Origin, check: CheckResult) -> Trend:
+def trend(connection: sa.Connection, origin: Origin, check: CheckResult) -> StoredTrend:
     column = tables.outcomes.c
     second = int(datetime.fromisoformat(check.base_time).timestamp())
     before = (column.check_key == outcome_key(origin, check), column.base_time < second)
-    newest = sa.select(*(column[name] for name in Outcome._fields)).where(*before).order_by(column.base_time.desc())
-    earlier = [Outcome(*row) for row in reversed(connection.execute(newest.limit(CHART_POINTS - 1)).all())]
+    newest = (
+        sa.select(*(column[name] for name in StoredOutcome._fields)).where(*before).order_by(column.base_time.desc())
+    )
+    earlier = [StoredOutcome(*row) for row in reversed(connection.execute(newest.limit(CHART_POINTS - 1)).all())]
     if check.status == "pass" or not earlier or earlier[-1].status != check.status:
-        return Trend(earlier)
+        return StoredTrend(earlier)
     differed = connection.scalar(newest.where(column.status != check.status).limit(1))
     alike = sa.select(sa.func.count(), sa.func.min(column.base_time)).where(*before)
     streak, since = connection.execute(alike if differed is None else alike.where(column.base_time > differed)).one()
-    return Trend(earlier, streak, since)
+    return StoredTrend(earlier, streak, since)
 
 
 def monitors(connection: sa.Connection, dag_ids: Collection[str]) -> list[Monitor]:

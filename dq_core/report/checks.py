@@ -12,7 +12,7 @@ from dq_core.report.wording import amount, moment, rough_amount
 from dq_core.result import SEVERITY_ORDER, CheckResult, Status
 
 # base_time, status, then as decimal text: value, measured, expected, low, high.
-Outcome = tuple[int, Status, str | None, str | None, str | None, str | None, str | None]
+ChartPoint = tuple[int, Status, str | None, str | None, str | None, str | None, str | None]
 _WENT = {"pass": "passed", "warn": "warned", "fail": "failed", "error": "errored"}
 
 
@@ -20,7 +20,7 @@ class Trend(Protocol):
     """What a history store knows of a check before its base time."""
 
     @property
-    def earlier(self) -> Sequence[Outcome]: ...
+    def earlier(self) -> Sequence[ChartPoint]: ...
     @property
     def streak(self) -> int: ...
     @property
@@ -116,13 +116,13 @@ class Row:
         unit = check.details.get("measured_unit", "number")
         samples = [
             Sample(at, status, _number(measured), _number(baseline), title=self._title(at, status, measured, unit))
-            for at, status, _, measured, baseline, *_ in self._outcomes
+            for at, status, _, measured, baseline, *_ in self._points
         ]
         pairs = (("Measured", unit, charts.lay_out(samples, (), charts.LARGE)), ("Change", check.unit, judged))
         return [Figure(caption, unit, chart) for caption, unit, chart in pairs if chart]
 
     @cached_property
-    def _outcomes(self) -> list[Outcome]:
+    def _points(self) -> list[ChartPoint]:
         """The last is this result's own, since the store's may be of a later try."""
         check, details = self.check, self.check.details
         band, baselines = details.get("band", {}), details.get("baselines") or [{}]
@@ -132,7 +132,7 @@ class Row:
 
     @cached_property
     def _is_change(self) -> bool:
-        return any(measured is not None for _, _, _, measured, *_ in self._outcomes)
+        return any(measured is not None for _, _, _, measured, *_ in self._points)
 
     @cached_property
     def _judged(self) -> list[Sample]:
@@ -147,7 +147,7 @@ class Row:
                 _number(high),
                 self._title(at, status, value, self.check.unit),
             )
-            for at, status, value, _, expected, low, high in self._outcomes
+            for at, status, value, _, expected, low, high in self._points
         ]
 
     def _bounds(self) -> list[float]:

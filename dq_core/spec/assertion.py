@@ -31,7 +31,7 @@ _BASELINES = (
 
 
 @dataclass(frozen=True)
-class Call:
+class MetricCall:
     """A metric as typed. `dataset` is the prefix of a reference dataset, on the metric or on its columns."""
 
     name: str
@@ -69,7 +69,7 @@ class Anomaly:
 @dataclass(frozen=True)
 class Assertion:
     over_time: Change | Anomaly | None
-    calls: tuple[Call, ...]
+    calls: tuple[MetricCall, ...]
     comparison: Literal["diff", "diff_percent"] | None
     threshold: str
 
@@ -126,7 +126,7 @@ def _baseline(text: str) -> Baseline:
     return Baseline("ago" if match[4] else "var" if match[1] == "var" else "avg", count, cast(Step, step))
 
 
-def _call(name: str, arguments: str | None) -> Call:
+def _call(name: str, arguments: str | None) -> MetricCall:
     match = _ARGUMENTS.fullmatch(arguments or "")
     if not match:
         raise Mistake(
@@ -138,7 +138,7 @@ def _call(name: str, arguments: str | None) -> Call:
     if len(datasets) > 1:
         raise Mistake(f"the columns of {metric} must all belong to one dataset.")
     groups = map(unquote_name, re.findall(_NAME, match["listed"] or match["groups"] or ""))
-    return Call(metric, tuple(column for _, column in columns), tuple(groups), datasets.pop())
+    return MetricCall(metric, tuple(column for _, column in columns), tuple(groups), datasets.pop())
 
 
 def _split(dotted: str) -> tuple[str | None, str]:

@@ -108,13 +108,13 @@ def read_bytes(content: bytes, name: str) -> Place:
         _refuse(Location(name, 1), "the file is empty. A spec needs `datasets` and `rules`.")
     if len(roots) > 1:
         _refuse(Location(name, roots[1].start_mark.line + 1), "a second YAML document. Give each spec its own file.")
-    builder = _Builder(Document(name), content)
+    builder = _DocumentBuilder(Document(name), content)
     return builder.finish(builder.from_node(roots[0], (), roots[0].start_mark.line + 1))
 
 
 def read_data(data: object, name: str) -> Place:
     """A spec given as Python values. They become text, as a file's would be."""
-    builder = _Builder(Document(name))
+    builder = _DocumentBuilder(Document(name))
     return builder.finish(builder.from_python(data, ()))
 
 
@@ -144,7 +144,7 @@ def _refuse_deep(content: bytes, name: str) -> None:
             _refuse(Location(name, event.start_mark.line + 1), message)
 
 
-class _Builder:
+class _DocumentBuilder:
     def __init__(self, document: Document, content: bytes = b"") -> None:
         self.document, self.content = document, content
         self.problems = Problems()

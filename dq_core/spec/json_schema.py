@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
@@ -12,20 +12,27 @@ from dq_core.spec.keys import CustomMetricKeys, DatasetKeys, RuleKeys, ScanKeys
 from dq_core.spec.system_templates import SYSTEM_TEMPLATES
 
 
-class Rule(RuleKeys):
+# The loader checks nested entries one at a time, so its models hold them as Any. These two spell them out.
+class _NestedRule(RuleKeys):
     __doc__ = RuleKeys.__doc__
+    model_config = ConfigDict(title="Rule")
     __pydantic_extra__: dict[str, CustomMetricKeys] = Field(init=False)
-    rules: "OneOrMore[Rule | Words] | None" = Field(None, description=RuleKeys.model_fields["rules"].description)
+    rules: "OneOrMore[_NestedRule | Words] | None" = Field(None, description=RuleKeys.model_fields["rules"].description)
 
 
-class Spec(ScanKeys):
+class _NestedSpec(ScanKeys):
     __doc__ = ScanKeys.__doc__
+    model_config = ConfigDict(title="Spec")
     datasets: OneOrMore[DatasetKeys]
-    rules: OneOrMore[Rule | Words]
+    rules: OneOrMore[_NestedRule | Words]
 
 
 class _AsTyped(GenerateJsonSchema):
     """The loader is given every scalar as text, and takes one value for a list. An editor sees YAML's own types."""
+
+    def normalize_name(self, name: str) -> str:
+        # The published schema calls them Rule and Spec.
+        return super().normalize_name(name).removeprefix("_Nested")
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
         return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
@@ -50,7 +57,7 @@ class _AsTyped(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
-    schema = TypeAdapter(OneOrMore[Spec]).json_schema(schema_generator=_AsTyped)
+    schema = TypeAdapter(OneOrMore[_NestedSpec]).json_schema(schema_generator=_AsTyped)
     schema["$defs"]["Spec"]["patternProperties"] = {"^x-": {}}
     keys = schema["$defs"]["Rule"]["properties"]
     keys["templateId"]["examples"] = list(SYSTEM_TEMPLATES)

@@ -6,7 +6,7 @@ from dq_core.errors import Mistake, Problems, excerpt, suggestion
 from dq_core.metrics.catalog import METRIC_ALIASES, METRICS
 from dq_core.metrics.options import Options
 from dq_core.metrics.units import Unit
-from dq_core.spec.assertion import Assertion, Call
+from dq_core.spec.assertion import Assertion, MetricCall
 from dq_core.spec.document import Place
 from dq_core.spec.keys import CustomMetricKeys, RuleKeys
 from dq_core.spec.model import Dataset, Term
@@ -17,12 +17,12 @@ class UnknownDataset(Mistake):
     """An assertion names a dataset that the spec does not have."""
 
 
-def custom_key(call: Call, keys: RuleKeys) -> str | None:
+def custom_key(call: MetricCall, keys: RuleKeys) -> str | None:
     wanted = f"{call.dataset}.{call.name}" if call.dataset else call.name
     return next((key for key in keys.model_extra or () if key.lower() == wanted.lower()), None)
 
 
-def refuse_unknown_keys(calls: Sequence[Call], keys: RuleKeys, place: Place) -> None:
+def refuse_unknown_keys(calls: Sequence[MetricCall], keys: RuleKeys, place: Place) -> None:
     problems = Problems()
     used = {custom_key(call, keys) for call in calls}
     for key, value in (keys.model_extra or {}).items():
@@ -55,7 +55,7 @@ def measured_unit(terms: Sequence[Term], comparison: str | None) -> Unit:
     return Unit.NUMBER if first.query else Unit.COUNT if first.metric == "rows" else METRICS[first.metric].unit
 
 
-def _term(call: Call, keys: RuleKeys, place: Place, datasets: Sequence[Dataset]) -> Term:
+def _term(call: MetricCall, keys: RuleKeys, place: Place, datasets: Sequence[Dataset]) -> Term:
     dataset = _reference(call.dataset, datasets) if call.dataset else None
     if key := custom_key(call, keys):
         if call.columns or call.group_by:

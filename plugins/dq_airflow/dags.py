@@ -68,7 +68,7 @@ def dags_from_specs(
     defaults = dict(default_args or {})
     start = dag_args.get("start_date") or defaults.get("start_date")
     zone = timezone or defaults.get("timezone") or getattr(start, "tzinfo", None) or _airflow_zone()
-    builder = _Builder(folder, parse_zone(zone), read_cron(broken_schedule), tags, defaults, dag_args)
+    builder = _DagBuilder(folder, parse_zone(zone), read_cron(broken_schedule), tags, defaults, dag_args)
     # A task's process names the one DAG that it needs.
     wanted = get_parsing_context().dag_id
     dags = [
@@ -81,7 +81,7 @@ def dags_from_specs(
     return dags
 
 
-class _Builder:
+class _DagBuilder:
     def __init__(
         self,
         folder: Path,

@@ -32,7 +32,7 @@ Id = Annotated[str, Query(max_length=250, pattern=r"^[^\x00]+$")]
 app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(get_user)])
 
 
-class Urls:
+class PageUrls:
     def __init__(self, request: Request) -> None:
         self._root, self._given = pages_path(), dict(request.query_params)
 
@@ -55,7 +55,7 @@ class Urls:
 
 
 def _page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
-    text = environment(_TEMPLATES).get_template(template).render(urls=Urls(request), **values)
+    text = environment(_TEMPLATES).get_template(template).render(urls=PageUrls(request), **values)
     return HTMLResponse(encoded(text), status, _HEADERS)
 
 

@@ -15,7 +15,7 @@ _DAYS_SHOWN = {"days": 35, "hours": 2}
 _WENT = {"fail": "failed", "error": "errored", "unknown": "superseded", "warn": "warned", "pass": "passed"}
 
 
-class Cell(NamedTuple):
+class CalendarCell(NamedTuple):
     standing: Standing
     # The latest of its worst runs.
     run: str
@@ -58,7 +58,9 @@ class Window:
             "" if slot.hour % 6 else f"{slot:%H:%M}" if slot.hour else f"{slot:%b} {slot.day}" for slot in self.slots()
         ]
 
-    def cells(self, entries: Iterable[CalendarEntry], zone: tzinfo, superseded: Collection[str]) -> list[Cell | None]:
+    def cells(
+        self, entries: Iterable[CalendarEntry], zone: tzinfo, superseded: Collection[str]
+    ) -> list[CalendarCell | None]:
         start, step = self._start, self._step
         held: dict[int, list[tuple[Standing, str]]] = defaultdict(list)
         for entry in sorted(entries, reverse=True):
@@ -67,9 +69,9 @@ class Window:
             held[slot].append(("unknown" if doubted else entry.status, entry.run))
         return [self._cell(slot, held[at]) if at in held else None for at, slot in enumerate(self.slots())]
 
-    def _cell(self, slot: datetime, runs: list[tuple[Standing, str]]) -> Cell:
+    def _cell(self, slot: datetime, runs: list[tuple[Standing, str]]) -> CalendarCell:
         counts = Counter(standing for standing, _ in runs)
         standing, run = min(runs, key=lambda each: WORST_FIRST.index(each[0]))
         told = ", ".join(f"{counts[each]} {_WENT[each]}" for each in WORST_FIRST if counts[each])
         when = slot.isoformat(" ")[: 10 if self.scale == "days" else 16]
-        return Cell(standing, run, f"{when}: {told if len(runs) > 1 else _WENT[standing]}")
+        return CalendarCell(standing, run, f"{when}: {told if len(runs) > 1 else _WENT[standing]}")

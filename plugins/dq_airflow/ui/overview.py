@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
 
 from dq_airflow.ui import standing
-from dq_airflow.ui.calendars import Cell, Scale, Window
+from dq_airflow.ui.calendars import CalendarCell, Scale, Window
 from dq_airflow.ui.paging import Page, page_of
 from dq_airflow.ui.standing import WORST_FIRST, Entry, Standing
-from dq_airflow.ui.stores import Reader, Store, stores_of
+from dq_airflow.ui.stores import Store, StoreReader, stores_of
 from dq_core.history import reading
 from dq_core.history.reading import CalendarEntry, Monitor
 from dq_core.timevars.base import parse_zone
@@ -29,7 +29,7 @@ class Query:
 class Line:
     entry: Entry
     zone: tzinfo
-    cells: Sequence[Cell | None]
+    cells: Sequence[CalendarCell | None]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Overview:
 
 
 def overview(dag_ids: Collection[str], query: Query) -> Overview:
-    reader, now = Reader(), int(time.time())
+    reader, now = StoreReader(), int(time.time())
     by_store = reader.each(stores_of(dag_ids), lambda connection: reading.monitors(connection, dag_ids))
     stores = [store for store, found in by_store.items() if found]
     # A task that moved to another store has a monitor in each, and the later run's stands.
@@ -77,7 +77,7 @@ def _newest_day(monitors: Iterable[Monitor], now: int) -> date:
     return max(days, default=date.fromtimestamp(now))
 
 
-def _lines(reader: Reader, stores: Sequence[Store], entries: Sequence[Entry], window: Window) -> list[Line]:
+def _lines(reader: StoreReader, stores: Sequence[Store], entries: Sequence[Entry], window: Window) -> list[Line]:
     monitors = [entry.monitor for entry in entries]
     ids = [monitor.id for monitor in monitors]
     found = reader.each(stores, lambda connection: reading.calendar(connection, ids, *window.span()))

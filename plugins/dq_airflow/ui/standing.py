@@ -8,7 +8,7 @@ from typing import Literal
 
 from dq_airflow.ui import metadata
 from dq_airflow.ui.metadata import Instance
-from dq_airflow.ui.stores import Reader, Store
+from dq_airflow.ui.stores import Store, StoreReader
 from dq_core.history import reading
 from dq_core.history.reading import Monitor, StoredRun
 from dq_core.history.runs import AHEAD_SECONDS
@@ -33,7 +33,9 @@ def _any_try(origin: Origin) -> Origin:
     return replace(origin, try_number=0)
 
 
-def _stored_runs(reader: Reader, stores: Iterable[Store], tasks: Sequence[Instance]) -> dict[Origin, list[StoredRun]]:
+def _stored_runs(
+    reader: StoreReader, stores: Iterable[Store], tasks: Sequence[Instance]
+) -> dict[Origin, list[StoredRun]]:
     runs = defaultdict(list)
     for found in reader.each(stores, lambda each: reading.runs_of(each, [task.origin for task in tasks])).values():
         for run in found:
@@ -41,7 +43,7 @@ def _stored_runs(reader: Reader, stores: Iterable[Store], tasks: Sequence[Instan
     return runs
 
 
-def entries(reader: Reader, stores: Iterable[Store], monitors: Sequence[Monitor], read_at: int) -> list[Entry]:
+def entries(reader: StoreReader, stores: Iterable[Store], monitors: Sequence[Monitor], read_at: int) -> list[Entry]:
     """`read_at` is when the monitors were read. A run stored since then is not in them yet."""
     if not monitors:
         return []
@@ -85,7 +87,7 @@ def _entry(monitor: Monitor, related: Sequence[tuple[Instance, Sequence[StoredRu
     return Entry(monitor, monitor.status, monitor.summary)
 
 
-def superseded_runs(reader: Reader, stores: Iterable[Store], monitors: Sequence[Monitor], oldest: str) -> set[str]:
+def superseded_runs(reader: StoreReader, stores: Iterable[Store], monitors: Sequence[Monitor], oldest: str) -> set[str]:
     """The stored runs of these monitors' tasks, from the run `oldest` on, that are not of a current try."""
     # A worker's clock may be ahead of that of Airflow's servers.
     since = reading.written_at(oldest) - 3600

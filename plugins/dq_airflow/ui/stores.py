@@ -84,7 +84,7 @@ def stores_of(dag_ids: Collection[str]) -> list[Store]:
     return list(dict.fromkeys([Store(), Store(connections.default_history_conn_id()), *named]))
 
 
-class Reader:
+class StoreReader:
     """Reads stores for one page, and keeps a line for each that could not be read."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from dq_airflow.outputs import HISTORY_KEY, RESULT_KEY
 from dq_airflow.ui import metadata
 from dq_airflow.ui.metadata import Instance
 from dq_airflow.ui.paging import Page, page_of
-from dq_airflow.ui.stores import Reader, store_of, stores_of
+from dq_airflow.ui.stores import StoreReader, store_of, stores_of
 from dq_core.history import reading
 from dq_core.history.reading import StoredRun
 from dq_core.report.checks import Row, worst_first
@@ -46,7 +46,7 @@ def current(origin: Origin, page: int) -> Tab:
     task = metadata.instance(origin)
     if not task:
         return Tab(None)
-    pushed, reader = metadata.xcom(task, RESULT_KEY), Reader()
+    pushed, reader = metadata.xcom(task, RESULT_KEY), StoreReader()
     if _is_result(pushed) and pushed.get("error"):
         return Tab(task, refusal=str(pushed["error"]))
     if not (_is_result(pushed) or metadata.checks_quality(origin)):
@@ -67,7 +67,7 @@ def stored(dag_id: str, run_id: str, page: int) -> tuple[StoredRun, Tab] | None:
         run = reading.run_with_id(connection, run_id)
         return (run, _from_runs(connection, [run], page)) if run and run.origin.dag_id == dag_id else None
 
-    for run, tab in Reader().each(stores_of({dag_id}), read).values():
+    for run, tab in StoreReader().each(stores_of({dag_id}), read).values():
         return run, replace(tab, task=metadata.instance(run.origin))
     return None
 
@@ -113,7 +113,7 @@ def _from_xcom(task: Instance, pushed: Mapping[str, Any], number: int) -> Tab:
     return Tab(task, Report(result, rows, pushed["status"]), page, notices=notices)
 
 
-def _last_stored(task: Instance, reader: Reader) -> StoredRun | None:
+def _last_stored(task: Instance, reader: StoreReader) -> StoredRun | None:
     if task.origin.try_number < 1:
         return None
     stores = stores_of({str(task.origin.dag_id)})
