@@ -3,7 +3,7 @@ BIN := .venv/bin
 # With no bytecode cache, every Airflow process would compile its thousands of modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo up compose test lint bench requirements
+.PHONY: demo up compose quick test lint bench requirements
 
 demo: .venv/installed
 	@$(BIN)/python scripts/demo.py
@@ -19,12 +19,20 @@ compose: .env
 .env:
 	@$(PYTHON) scripts/write_env.py $@
 
+# tests/conftest.py sets the groups: one for each file, or for each folder that shares an Airflow.
+PYTEST := $(BIN)/pytest -n auto --dist loadgroup
+# These need no server, but are slow: they import Airflow, or build specs as large as the limits allow.
+SLOW_TESTS := tests/airflow_tasks tests/deployment tests/ui tests/spec/test_limits.py
+
+quick: lint
+	$(PYTEST) -m "not server and not standin and not airflow" $(addprefix --ignore=,$(SLOW_TESTS)) $(PYTEST_ARGS)
+
 test: lint
 	@test -n "$$DQ_TEST_MYSQL" || .ci/install-servers mariadb
 	@test -n "$$DQ_TEST_POSTGRESQL" || .ci/install-servers postgresql
 	@.ci/install-compose
 	@.ci/install-browser
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(PYTEST) $(PYTEST_ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -14,6 +14,11 @@ MYSQL, MYSQL84 = os.environ.get("DQ_TEST_MYSQL"), os.environ.get("DQ_TEST_MYSQL8
 MYSQL_SERVERS = ["mariadb", *(["mysql84"] if MYSQL84 else [])]
 ENGINES = [*MYSQL_SERVERS, "duckdb", "maxcompute"]
 HAS_OWN_SERVER = not MYSQL or find_program("mariadbd", "mysqld")
+# The fixtures, and the values of parameters, by which a test asks for a server.
+SERVER_NAMES = {"mysql", "mariadb", "mysql84", "postgresql", "mariadb_url", "mysql84_url", "postgresql_url"}
+STANDIN_NAMES = {"standin", "maxcompute", "real-maxcompute"}
+# The tests of each share one Airflow.
+ONE_WORKER_FOLDERS = ("airflow_tasks", "ui")
 
 _QUIET = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("seeded", derandomize=True, **_QUIET)
@@ -29,7 +34,33 @@ def pytest_report_header():
         yield "no server binary on PATH: the TLS and restart tests, which need a server of their own, are deselected"
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "server: needs MySQL or PostgreSQL (added automatically)")
+    config.addinivalue_line("markers", "standin: needs the MaxCompute stand-in (added automatically)")
+
+
+def _needs(item):
+    """The names of a test's fixtures, and its parameters that are text, such as the engine of `db`."""
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    return {*item.fixturenames, *(value for value in parameters if isinstance(value, str))}
+
+
+def _add_marks(item):
+    needs = _needs(item)
+    if needs & SERVER_NAMES or item.get_closest_marker("own_server"):
+        item.add_marker("server")
+    if needs & STANDIN_NAMES:
+        item.add_marker("standin")
+    # xdist keeps a group on one worker, so that a fixture of a file or a package is set up once.
+    folder = item.path.parent.name
+    item.add_marker(pytest.mark.xdist_group(folder if folder in ONE_WORKER_FOLDERS else f"{folder}.{item.path.stem}"))
+
+
+# First, since `-m` and xdist read the marks in this same hook.
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        _add_marks(item)
     dropped = [item for item in items if item.get_closest_marker("own_server") and not HAS_OWN_SERVER]
     config.hook.pytest_deselected(items=dropped)
     items[:] = [item for item in items if item not in dropped]

@@ -37,7 +37,7 @@ def changed(old, new):
 
 
 @pytest.fixture(scope="module")
-def shop(open_backend):
+def shop(open_backend, mariadb_url):
     with open_backend("mariadb") as backend:
         rows = [("20260305", code, 5) for code in ("010", "NO", "1.10", None)] + [("20260304", "8", 5)]
         backend.create("订单", {"dt": "text", "Code": "text", "amount": "int"}, rows)
