@@ -1,4 +1,4 @@
-"""What can go wrong, sorted by who can mend it."""
+"""The exceptions of dq-core, and helpers for their messages."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +12,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Location:
+    """A file, and a line in it if that is known."""
+
     file: str
     line: int | None = None
 
@@ -21,6 +23,8 @@ class Location:
 
 @dataclass(frozen=True)
 class Problem:
+    """One mistake in a spec, and where it is."""
+
     where: Location
     message: str
     # The kind of mistake, for a caller that treats one kind differently.
@@ -43,7 +47,7 @@ class SpecError(UsageError):
 
 
 class Mistake(ValueError):
-    """Wrong text, raised by a parser that does not know where the text stands."""
+    """Wrong text in a spec. A parser raises it with no location, and `located` or `Problems.at` adds one."""
 
 
 class Problems:
@@ -57,6 +61,7 @@ class Problems:
 
     @contextmanager
     def at(self, where: Location) -> Iterator[None]:
+        """Records a Mistake or a SpecError raised in the block, and carries on after the block."""
         try:
             yield
         except Mistake as mistake:
@@ -71,6 +76,7 @@ class Problems:
 
 @contextmanager
 def located(where: Location, prefix: str = "") -> Iterator[None]:
+    """Turns a Mistake raised in the block into a SpecError at `where`."""
     try:
         yield
     except Mistake as mistake:
@@ -100,12 +106,13 @@ def suggestion(word: str, known: Iterable[str], *, cutoff: float = 0.6) -> str:
 
 
 def excerpt(text: str, most: int = 60) -> str:
+    """Puts text on one line and cuts it to `most` characters, for quoting in a message."""
     text = " ".join(text.split())
     return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
 def or_error(action: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T | RuleError:
-    """For keeping one rule's error beside the other rules' results."""
+    """Calls `action`, and returns its RuleError instead of raising it, so that other rules can go on."""
     try:
         return action(*arguments, **named)
     except RuleError as error:

@@ -9,6 +9,7 @@ import platformdirs
 
 
 def load_grammar(path: str, **options: Any) -> lark.Lark:
+    """Builds a parser from a .lark file, whose path starts at the dq_core package."""
     grammar = Path(__file__).parent / path
     # Building the tables takes longer than a small run. Lark checks its cache against the grammar and its version.
     with suppress(OSError):

@@ -8,6 +8,7 @@ from pydantic.alias_generators import to_camel
 T = TypeVar("T")
 
 
+# The base of every model of keys. A model's docstring is published in the JSON Schema, so this one has none.
 class Keys(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel, defer_build=True)
 
@@ -17,6 +18,7 @@ def _listed(value: Any) -> Any:
 
 
 def any_case(*spellings: str) -> BeforeValidator:
+    """A validator that accepts these words in any letter case, and gives the spelling listed here."""
     known = {spelling.lower(): spelling for spelling in spellings}
     return BeforeValidator(lambda value: known.get(value.strip().lower(), value) if isinstance(value, str) else value)
 

@@ -32,6 +32,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class FailedRowsSample:
+    """Some of the rows that broke a rule, with each value as text."""
+
     columns: Sequence[str]
     rows: Sequence[Sequence[str | None]]
     # Excluded columns that the query gave, in lower case.
@@ -40,6 +42,8 @@ class FailedRowsSample:
 
 @dataclass(frozen=True)
 class CheckResult:
+    """The result of one rule on one table at one base time."""
+
     name: str
     table: str
     status: Status
@@ -70,7 +74,7 @@ class CheckResult:
 
     @property
     def weight(self) -> Status:
-        """What this check adds to the run's status."""
+        """The status that this check gives the run. A check that does not block counts as a warning at most."""
         return self.status if self.blocking or self.status == "pass" else "warn"
 
     def to_json(self) -> dict[str, Any]:
@@ -80,6 +84,8 @@ class CheckResult:
 
 @dataclass(frozen=True)
 class Result:
+    """The results of all the checks of a run."""
+
     base_time: datetime
     checks: Sequence[CheckResult]
     spec: str = ""
@@ -92,6 +98,7 @@ class Result:
         return worst(check.weight for check in self.checks)
 
     def blockers(self, fail_on: FailOn = "fail") -> list[CheckResult]:
+        """The checks that fail the task."""
         blocking = {"fail": ("fail", "error"), "warn": ("fail", "error", "warn"), "never": ()}[fail_on]
         return [check for check in self.checks if check.blocking and check.status in blocking]
 

@@ -33,20 +33,25 @@ def column_of(table: TableFacts, name: str, qualifier: str | None = None) -> t.C
 
 
 def as_text(node: Node) -> Node:
+    """Converts a value to text, unless it already is text or its kind is unknown."""
     if isinstance(node, t.Number):
         return t.Text(node.spelling, moves=node.moves)
     return node if kind_of(node) in (Kind.TEXT, Kind.UNKNOWN) else t.AsText(node)
 
 
 def bind(condition: Node, table: TableFacts, describe: Describe) -> Node:
+    """Replaces each name in a condition with its column, and fits each literal to what it is compared with."""
     return _Binder(table, describe).bind(condition, ())
 
 
 class _Binder:
+    """Walks one condition. `scopes` holds the tables of each enclosing subquery, the outermost first."""
+
     def __init__(self, table: TableFacts, describe: Describe) -> None:
         self.table = table
         self.describe = describe
         self.aliases = {table.name.short.lower()}
+        # A qualifier that no FROM declares, as the `t` in `t.id`, is taken to mean the checked table.
         self.free_qualifier: str | None = None
 
     def bind(self, node: Node, scopes: _Scopes, outputs: frozenset[str] = frozenset()) -> Node:
@@ -93,7 +98,7 @@ class _Binder:
         )
 
     def _fresh_alias(self, typed: str) -> str:
-        """No two tables share an alias, so a subquery on the checked table cannot hide it."""
+        """Returns an alias that no other table has, so that a subquery cannot hide the checked table."""
         candidates = (typed if number == 1 else f"{typed}_{number}" for number in count(1))
         alias = next(name for name in candidates if name.lower() not in self.aliases)
         self.aliases.add(alias.lower())
@@ -123,7 +128,10 @@ class _Binder:
         return column_of(self.table, name, self.table.name.short if scopes else None)
 
     def _inner_column(self, name: str, scope: tuple[_Visible, ...]) -> t.Column:
-        """A bare name belongs to the subquery. SQL would try the outer table, where a typo matches every row."""
+        """Finds an unqualified name among the subquery's own tables.
+
+        SQL would also try the outer table, where a mistyped name could match every row.
+        """
         owners = [visible for visible in scope if visible.facts.has(name)]
         if len(owners) > 1:
             raise RuleError(f'"{name}" is a column of both {owners[0].typed} and {owners[1].typed}. Qualify it.')
@@ -141,7 +149,7 @@ class _Binder:
 
 
 def _settle(node: Node) -> Node:
-    """`node`, whose children are bound, in a form that means the same on every engine."""
+    """Rewrites a node, whose children are already bound, into a form that means the same on every engine."""
     match node:
         case t.Compare(operator, left, right):
             for one, other in ((left, right), (right, left)):

@@ -45,18 +45,22 @@ def is_keyword(word: str) -> bool:
 
 
 def classify(tokens: list[Token]) -> Iterator[tuple[str, int, int]]:
-    """Each terminal's name, with the position of its first token and of the token after its last."""
+    """Yields each terminal's name, with the position of its first token and of the token after its last."""
     open_cases = position = 0
     while position < len(tokens):
         before = tokens[position - 1] if position else _END
         after = tokens[position + 1] if position + 1 < len(tokens) else _END
         terminal, length = _phrase(tokens, position) or (_terminal(before, tokens[position], after, open_cases), 1)
-        open_cases += (terminal == "_CASE") - (terminal == "_END")
+        if terminal == "_CASE":
+            open_cases += 1
+        elif terminal == "_END":
+            open_cases -= 1
         yield terminal, position, position + length
         position += length
 
 
 def _phrase(tokens: list[Token], position: int) -> tuple[str, int] | None:
+    """The terminal and length of a keyword of several words, such as GROUP BY, if one starts here."""
     if tokens[position].key in _PHRASE_STARTS:
         keys = tuple(token.key for token in tokens[position : position + 3])
         for length in (3, 2, 1):
@@ -66,6 +70,7 @@ def _phrase(tokens: list[Token], position: int) -> tuple[str, int] | None:
 
 
 def _terminal(before: Token, token: Token, after: Token, open_cases: int) -> str:
+    """The terminal for one token. Its neighbours tell whether a word is a keyword or a name."""
     key = token.key
     if token.kind == "word" and before.key == ".":
         return "NAME"
@@ -79,14 +84,13 @@ def _terminal(before: Token, token: Token, after: Token, open_cases: int) -> str
     if key in ("match", "overlaps") and after.key in ("(", "unique", "partial", "full"):
         raise Mistake(f"{key.upper()} is not part of the filter language. Write the engine's own SQL after `query:`.")
     starts_value = after.kind in ("word", "name", "number", "string") and after.key not in _ALWAYS
+    starts_trim = before.key == "(" and (starts_value or after.key == "from")
     keywords = {
         "QUANTIFIER": key in ("all", "any", "some") and after.key == "(",
         "_INTERVAL": key == "interval" and (starts_value or after.key in ("(", "-")),
         "_END": key == "end" and open_cases > 0,
         "_LIMIT": key == "limit" and after.kind == "number",
-        "TRIM_SIDE": key in ("leading", "trailing", "both")
-        and before.key == "("
-        and (starts_value or after.key == "from"),
+        "TRIM_SIDE": key in ("leading", "trailing", "both") and starts_trim,
         _BEFORE_STRING.get(key, "NAME"): key in _BEFORE_STRING and after.kind == "string",
         "FUNCTION": after.key == "(",
     }

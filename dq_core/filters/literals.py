@@ -29,6 +29,7 @@ _FUNCTION_KINDS = {
 
 
 def kind_of(node: Node) -> Kind:
+    """The kind of value that an expression gives, or UNKNOWN."""
     match node:
         case t.Column() | t.Moment():
             return node.kind
@@ -44,6 +45,7 @@ def kind_of(node: Node) -> Kind:
 
 
 def read_moment(text: str, kind: Kind) -> t.Moment:
+    """Reads text as a date or a time. A DATE with a time of day becomes a DATETIME."""
     match = _SEPARATED.fullmatch(text.strip()) or _COMPACT.fullmatch(text.strip())
     if not match:
         raise RuleError(f"'{excerpt(text)}' is not a date or time. Write '2026-03-05' or '2026-03-05 14:00:00'.")
@@ -56,7 +58,7 @@ def read_moment(text: str, kind: Kind) -> t.Moment:
 
 
 def fit(literal: Node, other: Node) -> Node:
-    """`literal` as a value of `other`'s kind. Anything but a literal is left as it is."""
+    """Converts `literal` to a value of `other`'s kind. Anything but a literal is left as it is."""
     if not isinstance(literal, t.Text | t.Number):
         return literal
     fitted = _fitted(literal, other)
@@ -87,7 +89,10 @@ def _fitted(literal: t.Text | t.Number, other: Node) -> Node:
 
 
 def refuse_unlike_widths(value: Node, bounds: Iterable[Node], *, ordered: bool) -> None:
-    """A bare number meets text as text, where '10' < '9' and '09' <> '9'. Days and padded numbers are safe."""
+    """Refuses to compare text with a bare number whose count of digits may differ from the text's.
+
+    The two are compared as text, where '10' < '9' and '09' <> '9'. Days and padded numbers are safe.
+    """
     pads = isinstance(value, t.Call) and value.name.lower() in _FORMATTERS
     for bound in bounds:
         if kind_of(value) == Kind.TEXT and isinstance(bound, t.Number) and not bound.moves:

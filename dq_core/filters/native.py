@@ -18,7 +18,7 @@ _CLAUSES = frozenset({"select", "union", "limit", "having", "from"})
 
 
 def trimmed(tokens: list[Token]) -> list[Token]:
-    """Without the semicolons that people type at the end."""
+    """Drops the semicolons that people type at the end."""
     end = len(tokens)
     while end and (tokens[end - 1].kind in ("space", "comment") or tokens[end - 1].key == ";"):
         end -= 1
@@ -26,6 +26,7 @@ def trimmed(tokens: list[Token]) -> list[Token]:
 
 
 def check_condition(tokens: list[Token], lexicon: Lexicon) -> None:
+    """Refuses tokens that are not exactly one condition."""
     _check(tokens, lexicon)
     for before, token in pairwise([Token("sign", ""), *_outermost(code(tokens))]):
         if token.key == "," or (token.key in _CLAUSES and before.key not in ("distinct", ".")):
@@ -33,10 +34,14 @@ def check_condition(tokens: list[Token], lexicon: Lexicon) -> None:
 
 
 def _check(tokens: list[Token], lexicon: Lexicon) -> None:
+    """Refuses what no user's SQL may have, such as unbalanced brackets or a second statement."""
     refuse_null_comparisons(tokens)
     depth = 0
     for before, token in pairwise([Token("sign", ""), *tokens]):
-        depth += (token.key == "(") - (token.key == ")")
+        if token.key == "(":
+            depth += 1
+        elif token.key == ")":
+            depth -= 1
         if depth < 0:
             raise Mistake("it closes a bracket that it never opened.")
         if token.key == ";":
@@ -64,15 +69,19 @@ def with_depth(tokens: list[Token]) -> Iterator[tuple[Token, int]]:
     """Each token, with how many brackets and CASEs it is in."""
     depth = cases = 0
     for token in tokens:
-        depth += token.key in ("(", "[")
-        cases += token.key == "case"
+        if token.key in ("(", "["):
+            depth += 1
+        elif token.key == "case":
+            cases += 1
         yield token, depth + cases
-        depth -= token.key in (")", "]")
-        cases -= token.key == "end" and cases > 0
+        if token.key in (")", "]"):
+            depth -= 1
+        elif token.key == "end" and cases > 0:
+            cases -= 1
 
 
 def conjuncts(tokens: list[Token]) -> list[list[Token]]:
-    """The parts between a condition's outermost ANDs: each is true wherever the whole is."""
+    """Splits a condition at its outermost ANDs. It stays whole where a split could change its meaning."""
     if any(token.key in ("or", "xor", "||", ":") for token in _outermost(tokens)) or _is_unclear(code(tokens)):
         return [tokens]
     parts: list[list[Token]] = [[]]
@@ -81,8 +90,11 @@ def conjuncts(tokens: list[Token]) -> list[list[Token]]:
         if token.key == "and" and not depth and not open_betweens:
             parts.append([])
             continue
-        if not depth:
-            open_betweens += (token.key == "between") - (token.key == "and")
+        # The AND of a BETWEEN does not end a part.
+        if not depth and token.key == "between":
+            open_betweens += 1
+        elif not depth and token.key == "and":
+            open_betweens -= 1
         parts[-1].append(token)
     return parts
 
@@ -97,6 +109,7 @@ def _is_unclear(tokens: list[Token]) -> bool:
 
 
 def to_node(tokens: list[Token], scope: Scope, table: TableName | None = None) -> t.Native:
+    """Wraps tokens as a node of the tree, with the table and the filter in the place of their slots."""
     parts: list[str | Node] = []
     start = 0
     for position, token in enumerate(tokens):

@@ -10,7 +10,10 @@ Partition = tuple[tuple[str, str], ...]
 
 
 def prunes(condition: Node, table: TableFacts, alias: str | None = None) -> bool:
-    """Stricter than MaxCompute's own guard, which `dt IS NOT NULL` satisfies."""
+    """Whether a condition limits a query to some of the table's partitions.
+
+    This is stricter than MaxCompute's own guard, which `dt IS NOT NULL` satisfies.
+    """
 
     def of_keys(value: Node) -> bool:
         columns = t.columns_in(value)
@@ -25,6 +28,8 @@ def searches(condition: Node, column: str, table: TableFacts) -> bool:
 
 
 def _restricts(condition: Node, is_key: Callable[[Node], bool], table: TableFacts) -> bool:
+    """Whether a condition compares a key with constants, in each branch of every OR."""
+
     def against(value: Node, *others: Node) -> bool:
         return is_key(value) and all(_is_constant(other, table) for other in others)
 
@@ -47,6 +52,7 @@ def _restricts(condition: Node, is_key: Callable[[Node], bool], table: TableFact
 
 
 def _is_constant(value: Node, table: TableFacts) -> bool:
+    """Whether a value is the same for every row of the table."""
     if isinstance(value, t.Select | t.Union):
         return all(column.table != table.name.short for column in t.columns_in(value))
     return not isinstance(value, t.Column) and all(_is_constant(child, table) for child in value.children())

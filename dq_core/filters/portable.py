@@ -25,7 +25,7 @@ _USE_NATIVE = "For SQL beyond SQL-92, start the filter with `query:`."
 
 
 def parse_condition(tokens: list[Token]) -> Node:
-    """`tokens` are rendered, with no spaces or comments among them."""
+    """Parses a condition. Its `tokens` have their variables rendered, and no spaces or comments."""
     _refuse_bare_date(tokens)
     try:
         condition = _condition(_parser().parse(tokens))  # type: ignore[arg-type]
@@ -44,6 +44,7 @@ def _spelt(tokens: list[Token]) -> str:
 
 
 def _refuse_bare_date(tokens: list[Token]) -> None:
+    """Refuses a date with no quotes: SQL reads 2026-03-05 as a subtraction."""
     for position, token in enumerate(tokens[:-4]):
         if token.kind == "number" and len(token.text) == 4 and token.text[:2] in ("19", "20"):
             _, dash, month, second_dash, day = tokens[position : position + 5]
@@ -68,6 +69,7 @@ def _refuse_oversized(condition: Node) -> None:
 
 
 def _condition(node: Node) -> Node:
+    """Returns the node if it is a condition, and refuses a plain value."""
     if isinstance(node, t.Condition):
         return node
     what = {t.Name: "a column", t.Call: "a function call"}.get(type(node), "a value")
@@ -75,6 +77,7 @@ def _condition(node: Node) -> Node:
 
 
 def _one_column(query: t.Query) -> t.Query:
+    """Returns the subquery if it selects one column, and refuses it otherwise."""
     items = (query if isinstance(query, t.Select) else query.right).items
     if len(items) > 1 or items[0].value == t.STAR:
         raise Mistake("a subquery that is compared with a value must select one named column.")
@@ -86,6 +89,8 @@ def _unless(negated: bool, condition: Node) -> Node:
 
 
 class _Tokens(Lexer):
+    """Hands our own tokens to Lark, in place of its lexer."""
+
     def __init__(self, _configuration: object) -> None:
         pass
 
@@ -98,6 +103,8 @@ class _Tokens(Lexer):
 
 @lark.v_args(inline=True)
 class _TreeBuilder(lark.Transformer[lark.Token, Node]):
+    """Builds the tree. Lark calls the method that has the name of each rule in condition.lark."""
+
     def any_of(self, *parts: Node) -> Node:
         return t.any_of(map(_condition, parts))
 

@@ -14,11 +14,14 @@ from dq_core.sql.tables import TIMES, Kind
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _DIGITS = "%Y%m%d%H%M%S"
 _UNIT_BY_DIGITS = {6: timedelta(days=31), 8: timedelta(days=1), 10: timedelta(hours=1)}
+_RETURN_AN_ARGUMENT = ("greatest", "coalesce", "ifnull")
 _SPELT_TIME = re.compile(r"(19|20)\d\d(\D?\d\d){1,5}")
 
 
 @dataclass(frozen=True)
 class _LowerBound:
+    """`value > bound`, or `value >= bound` if the bound is included."""
+
     value: Node
     bound: Node
     included: bool
@@ -32,6 +35,7 @@ class Ends(NamedTuple):
 
 
 def ends_of(condition: Node) -> Ends:
+    """Tells whether the dates in a condition give its slice a start, an end, or both."""
     match condition:
         case t.And(parts):
             each = list(map(ends_of, parts))
@@ -49,7 +53,11 @@ def ends_of(condition: Node) -> Ends:
 
 
 def own_rows(condition: Node, base: datetime) -> Node | None:
-    """What a selected row must also meet to be of this run's own time. None where all are, or it cannot be told."""
+    """Returns an extra condition that keeps only the rows of this run's own time.
+
+    `dt >= '$[yyyymmdd-1]'` also selects later days, whose rows must not hide that this run's are missing. Returns None
+    if the filter already has an end, or if no such condition can be worked out.
+    """
     if ends_of(condition).end:
         return None
     match condition:
@@ -72,6 +80,7 @@ def holds_a_date(node: Node) -> bool:
 
 
 def _lower_bound(condition: Node) -> _LowerBound | None:
+    """Reads a condition as a lower bound on a column, if it is one."""
     match condition:
         case t.Not(t.Not(inner)):
             return _lower_bound(inner)
@@ -84,13 +93,10 @@ def _lower_bound(condition: Node) -> _LowerBound | None:
 
 
 def _not_after(lower: _LowerBound, base: datetime) -> Node | None:
+    """Builds the upper bound that closes `lower` at this run's time, in the same form as its bound."""
     kind = kind_of(lower.value)
-    one_of_its_times = isinstance(lower.value, t.Call) and lower.value.name.lower() in (
-        "greatest",
-        "coalesce",
-        "ifnull",
-    )
-    if one_of_its_times and all(column.kind in TIMES for column in t.columns_in(lower.value)):
+    returns_an_argument = isinstance(lower.value, t.Call) and lower.value.name.lower() in _RETURN_AN_ARGUMENT
+    if returns_an_argument and all(column.kind in TIMES for column in t.columns_in(lower.value)):
         kind = Kind.DATETIME
     match lower.bound:
         case _ if kind == Kind.DATE:
@@ -129,9 +135,10 @@ def _last_spelt(lower: _LowerBound, spelling: str, base: datetime) -> str:
 
 
 def _last_moment(lower: _LowerBound, start: datetime | None, base: datetime, unit: timedelta) -> datetime:
-    """The base time. But a slice that begins only then, or later, is known by its first day or `unit`.
+    """The last moment that belongs to this run: usually the base time.
 
-    `unit` is how far apart the column's values are: a day for a date, and nothing for an exact time.
+    A slice that starts at the base time or later ends with its first `unit`, or its first day. `unit` is how far apart
+    the column's values are: a day for a date, and zero for an exact time.
     """
     if start is None:
         return base

@@ -18,12 +18,14 @@ _AGGREGATES = frozenset({"count", "sum", "avg", "min", "max"})
 
 
 def without_quantifier(node: t.Quantified) -> Node:
+    """Rewrites ALL, ANY or SOME. `x > ALL (...)` is first turned into `NOT (x <= ANY (...))`."""
     if node.every:
         return t.Not(_some(_OPPOSITE[node.operator], node.value, node.query))
     return _some(node.operator, node.value, node.query)
 
 
 def _some(operator: str, value: Node, query: t.Query) -> Node:
+    """Builds `value <operator> ANY (query)` from the subquery's MIN, MAX and counts."""
     if operator == "=":
         return t.InQuery(value, query)
     rows, member = _rows(query)
@@ -43,6 +45,7 @@ def _some(operator: str, value: Node, query: t.Query) -> Node:
 
 
 def count_rows(query: t.Query) -> Node:
+    """A scalar subquery that counts the rows of `query`."""
     return t.Scalar(replace(_rows(query)[0], items=(t.Item(t.COUNT_ALL),)))
 
 
@@ -56,6 +59,7 @@ def _rows(query: t.Query) -> tuple[t.Select, Node]:
 
 
 def _is_plain(query: t.Select) -> bool:
+    """Whether an aggregate can take the place of the query's item, with no derived table."""
     if query.group_by or query.having or query.limit is not None or not query.sources:
         return False
     parts = list(query.items[0].walk())
@@ -66,6 +70,7 @@ def _is_plain(query: t.Select) -> bool:
 
 
 def _name_first_item(query: t.Query) -> tuple[t.Query, str, Kind]:
+    """Gives the query's first item an alias. Returns the new query, the alias and the item's kind."""
     if isinstance(query, t.Union):
         left, name, kind = _name_first_item(query.left)
         return replace(query, left=left), name, kind

@@ -39,7 +39,7 @@ class Filter:
 
 
 def read_filter(text: str, scope: Scope, lexicon: Lexicon) -> Filter:
-    """`lexicon` is the engine's, and matters only after `query:`."""
+    """Renders and parses a filter in any spelling. `lexicon` is the engine's, and matters only after `query:`."""
     prefix = _PREFIX.match(text)
     body = text[prefix.end() :] if prefix else text
     if prefix and prefix[1].lower() == "query":
@@ -50,6 +50,7 @@ def read_filter(text: str, scope: Scope, lexicon: Lexicon) -> Filter:
 
 
 def read_condition(text: str, scope: Scope) -> Filter:
+    """Renders and parses a SQL-92 condition."""
     tokens = _body(text, STANDARD, scope)
     if any(token.key == ";" for token in tokens):
         raise Mistake("it holds a second statement, after a semicolon.")
@@ -64,6 +65,7 @@ def read_condition(text: str, scope: Scope) -> Filter:
 
 
 def _body(text: str, lexicon: Lexicon, scope: Scope) -> list[Token]:
+    """The rendered tokens, without a leading WHERE or a final semicolon."""
     tokens = native.trimmed(render(text, lexicon, scope))
     first = next(iter(code(tokens)), None)
     return tokens[tokens.index(first) + 1 :] if first and first.key == "where" else tokens
@@ -74,6 +76,7 @@ def _times(tokens: list[Token]) -> tuple[TimeVariable, ...]:
 
 
 def _native(text: str, scope: Scope, lexicon: Lexicon) -> Filter:
+    """Reads a `query:` filter, which is the engine's own SQL."""
     tokens = _body(text, lexicon, scope)
     native.check_condition(tokens, lexicon)
     whole = native.to_node(tokens, scope)
@@ -108,6 +111,7 @@ def _reads_as_standard(tokens: list[Token], lexicon: Lexicon) -> bool:
 
 
 def _path(text: str, scope: Scope) -> Filter:
+    """Reads a partition path, such as dt=20260305/hh=02."""
     if not re.fullmatch(rf"{_PAIR}(?:[/,]{_PAIR})*/?", text):
         sign = first_look_alike(text)
         raise Mistake(

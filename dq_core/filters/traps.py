@@ -20,7 +20,10 @@ DAY_NAME = re.compile(r"(^|_)(dt|ds|pt|day|date|bizdate|ymd)(_|$)|日期", re.IG
 
 
 def refuse_null_comparisons(tokens: list[Token]) -> None:
-    """`x <> NULL` is neither true nor false, so a filter with it selects nothing and a condition cannot fail."""
+    """Refuses a comparison with NULL.
+
+    `x <> NULL` is neither true nor false, so a filter with it selects nothing and a condition cannot fail.
+    """
     keys = ["", "", *(token.key for token in code(tokens)), "", ""]
     # For each open bracket, the word before it.
     brackets: list[str] = []
@@ -34,6 +37,7 @@ def refuse_null_comparisons(tokens: list[Token]) -> None:
 
 
 def _is_compared(around: list[str], in_a_list: bool) -> bool:
+    """Whether a NULL is being compared. `around` is the two tokens before it, itself, and the one after."""
     two_before, before, _, after = around
     if before in ("is", "not"):
         return False
@@ -60,7 +64,10 @@ def clock_readings(tokens: list[Token]) -> tuple[str, ...]:
 
 
 def newest_day_readings(parts: Sequence[Node], table: TableFacts) -> Iterator[str]:
-    """Like `dt = (SELECT MAX(dt) FROM orders)`, which finds an older day when the run's own is missing."""
+    """Names each subquery that reads the table's newest day, as `dt = (SELECT MAX(dt) FROM orders)` does.
+
+    Such a filter finds an older day when the run's own is missing.
+    """
     for query in (node for part in parts for node in part.walk() if isinstance(node, t.Select)):
         reads_the_table = [source.table for source in query.sources] == [table.name]
         # One that names the outer row finds the newest of each key, which is no slice by time.
@@ -70,6 +77,7 @@ def newest_day_readings(parts: Sequence[Node], table: TableFacts) -> Iterator[st
 
 
 def _greatest_of(query: t.Select) -> list[t.Column]:
+    """The columns whose extreme value a query selects, by MAX or by ORDER BY with LIMIT."""
     value = query.items[0].value
     is_max = isinstance(value, t.Call) and value.name.lower() == "max"
     return t.columns_in(value) if is_max or (query.order_by and query.limit) else []

@@ -1,4 +1,4 @@
-"""Puts values in the place of variables, so that each stays data."""
+"""Replaces variables in SQL with their values, quoted so that a value is never read as SQL."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -69,7 +69,8 @@ class Scope:
             if found is None:
                 return match.group()
             value, time = found
-            times.extend([time] if time else [])
+            if time:
+                times.append(time)
             if lexicon is None:
                 return value
             if lexicon.backslash_escapes and _after_backslash(text, match.start()):
@@ -84,6 +85,7 @@ def _name(spelling: str) -> str:
 
 
 def _after_backslash(text: str, position: int) -> bool:
+    """Whether an odd number of backslashes stands just before `position`."""
     start = position
     while start and text[start - 1] == "\\":
         start -= 1
@@ -101,10 +103,12 @@ def variable_names(text: str) -> set[str]:
 
 
 def render(text: str, lexicon: Lexicon, scope: Scope) -> list[Token]:
+    """Cuts SQL into tokens, and replaces the variables in them."""
     return [piece for token in scan(text, lexicon) for piece in render_token(token, lexicon, scope)]
 
 
 def render_token(token: Token, lexicon: Lexicon, scope: Scope) -> list[Token]:
+    """Replaces the variables in one token. Outside quotes, a value becomes a number, a string or part of a name."""
     if token.kind == "comment" or not ("$" in token.text or "{{" in token.text):
         return [token]
     if token.kind != "word":

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _PATIENCE_SECONDS = 60
 _ATTEMPTS = 6
+# Errors that a retry cannot heal.
 _LASTING = re.compile(
     "denied|authentication failed|unknown database|does not exist|not a database|malformed|certificate", re.IGNORECASE
 )
@@ -26,7 +27,7 @@ _CONFLICT = re.compile("deadlock|could not serialize", re.IGNORECASE)
 
 
 class Database:
-    """Connects, and migrates, when first used. Raises RuleError for whatever goes wrong from then on."""
+    """A history store. It connects and migrates when first used, and raises RuleError for any fault."""
 
     def __init__(self, address: Address) -> None:
         self._secrets = [address.password or "", str(address.options.get("password", ""))]
@@ -47,10 +48,11 @@ class Database:
             connection.close()
 
     def read(self, work: Callable[[sa.Connection], T]) -> T:
+        """Runs `work` in a transaction that only reads."""
         return self._transaction(work, writes=False)
 
     def write(self, work: Callable[[sa.Connection], T]) -> T:
-        """All of `work` or none of it. It is run again after a deadlock."""
+        """Runs `work` in one transaction. It is run again after a deadlock or a dropped connection."""
         return self._transaction(work, writes=True)
 
     def _transaction(self, work: Callable[[sa.Connection], T], *, writes: bool) -> T:
@@ -136,12 +138,14 @@ def _server(address: Address) -> sa.Engine:
 
 
 def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, Any]], *, replace: bool = True) -> None:
-    """Inserts rows. One whose key is taken replaces the old row, or is dropped."""
+    """Inserts rows. A row whose key is taken replaces the old row or, with `replace=False`, is dropped."""
     if not rows:
         return
     keys = [column.name for column in table.primary_key]
-    # In one order everywhere, so that two writers cannot each wait for the other. The last row of a key wins.
-    ordered = [row for _, row in sorted({tuple(row[key] for key in keys): row for row in rows}.items())]
+    # The last row of a key wins.
+    by_key = {tuple(row[key] for key in keys): row for row in rows}
+    # In one order everywhere, so that two writers cannot each wait for the other.
+    ordered = [by_key[key] for key in sorted(by_key)]
     others = [name for name in rows[0] if name not in keys] if replace else []
     name = connection.dialect.name
     insert = import_module(f"sqlalchemy.dialects.{name}").insert(table)
@@ -155,6 +159,6 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: Sequence[dict[str, 
 
 
 def chunks(items: Iterable[T]) -> Iterator[list[T]]:
-    """Few enough for one statement on any database."""
+    """Splits items into lists that are short enough for one statement on any database."""
     listed = list(items)
     return (listed[start : start + 400] for start in range(0, len(listed), 400))

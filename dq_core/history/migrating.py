@@ -11,6 +11,7 @@ _ADVISORY_LOCK = 0x64715F636F7265
 
 
 def is_current(connection: sa.Connection) -> bool:
+    """Whether the store has this release's format. Raises RuleError if it has a newer one."""
     if not connection.dialect.has_table(connection, VERSION_TABLE):
         return False
     found = connection.scalar(sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE)))
@@ -24,7 +25,10 @@ def is_current(connection: sa.Connection) -> bool:
 
 
 def migrate(connection: sa.Connection) -> None:
-    """Within a writing transaction, which on SQLite is already the lock."""
+    """Takes the migration lock and upgrades the store.
+
+    Call it within a writing transaction, which on SQLite is already the lock.
+    """
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
     elif connection.dialect.name != "sqlite":

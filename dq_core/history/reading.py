@@ -1,4 +1,4 @@
-"""Queries for pages."""
+"""Reads stored runs for the HTML report and the Airflow pages."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -30,10 +30,10 @@ class _NoStore(Exception):
 
 
 class Viewer(Database):
-    """A store for looking at. It upgrades one of an older format, but makes no new one."""
+    """A store that pages read. It upgrades a store of an older format, but never creates one."""
 
     def view(self, work: Callable[[sa.Connection], T]) -> T | None:
-        """None where no run has been stored yet."""
+        """Runs `work` and returns its answer, or None if the store does not exist yet."""
         try:
             return self.read(work)
         except _NoStore:
@@ -80,6 +80,8 @@ class CalendarEntry(NamedTuple):
 
 
 class StoredOutcome(NamedTuple):
+    """One check at one base time, as a chart needs it. The numbers are decimal text."""
+
     base_time: int
     status: Status
     value: str | None
@@ -91,7 +93,7 @@ class StoredOutcome(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredTrend:
-    """A check before a given base time."""
+    """How a check went before a given base time."""
 
     # Oldest first.
     earlier: Sequence[StoredOutcome]
@@ -105,7 +107,7 @@ def _stored_run(row: Sequence[Any]) -> StoredRun:
 
 
 def written_at(run: str) -> float:
-    """A run's id starts with the time, in nanoseconds."""
+    """The Unix time at which a run was stored. Its id starts with that time, in nanoseconds."""
     return int(run[:16], 16) / 1e9
 
 
@@ -126,7 +128,10 @@ def result_of(connection: sa.Connection, run: str) -> Result:
 
 
 def offending_rows(connection: sa.Connection, run: str, position: int) -> FailedRowsSample | None:
-    """Expired rows are deleted only by the next write, which may never come."""
+    """The failed rows that were kept for a run's check, unless they have expired.
+
+    Expired rows may still be in the table, since only the next write deletes them.
+    """
     kept = tables.offending_rows.c
     wanted = (kept.run == run, kept.position == position, kept.expires_at > int(time.time()))
     content = connection.scalar(sa.select(kept.content).where(*wanted))
@@ -134,6 +139,7 @@ def offending_rows(connection: sa.Connection, run: str, position: int) -> Failed
 
 
 def trend(connection: sa.Connection, origin: Origin, check: CheckResult) -> StoredTrend:
+    """Reads the check's earlier outcomes in this task, and how long it has had its status."""
     column = tables.outcomes.c
     second = int(datetime.fromisoformat(check.base_time).timestamp())
     before = (column.check_key == outcome_key(origin, check), column.base_time < second)
@@ -150,6 +156,7 @@ def trend(connection: sa.Connection, origin: Origin, check: CheckResult) -> Stor
 
 
 def monitors(connection: sa.Connection, dag_ids: Collection[str]) -> list[Monitor]:
+    """The tables that these DAGs check, each with its latest run."""
     own = tables.monitors.c
     query = sa.select(own.id, own.source, own.table_name, own.status, own.summary, own.timezone, *_RUN_COLUMNS)
     rows = connection.execute(query.join_from(tables.monitors, tables.runs, own.run == _RUN.id))
@@ -159,7 +166,7 @@ def monitors(connection: sa.Connection, dag_ids: Collection[str]) -> list[Monito
 
 
 def calendar(connection: sa.Connection, monitor_ids: Sequence[str], start: int, end: int) -> list[CalendarEntry]:
-    """Between two Unix times, both included."""
+    """The monitors' statuses at each base time between two Unix times, both included."""
     column = tables.calendar.c
     query = sa.select(*(column[name] for name in CalendarEntry._fields)).where(column.base_time.between(start, end))
     found = (connection.execute(query.where(column.monitor.in_(chunk))) for chunk in chunks(monitor_ids))

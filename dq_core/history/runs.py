@@ -30,18 +30,22 @@ class _Run:
 
 
 def task_key(origin: Origin) -> str:
+    """The key of a task instance. It is the same for every try."""
     return digest([origin.dag_id, origin.run_id, origin.task_id, origin.map_index])
 
 
 def outcome_key(origin: Origin, check: CheckResult) -> str:
-    """Within one task, so that a chart never shows another DAG's values."""
+    """The key of a check within one task, so that a chart never shows another DAG's values."""
     return digest([origin.dag_id, origin.task_id, check.key])
 
 
 def write_runs(
     connection: sa.Connection, results: Sequence[Result], origin: Origin, table_names: Sequence[str]
 ) -> None:
-    """Of one spec, in order of base time. `table_names` has each check's table as the spec names it."""
+    """Stores the results of one spec, which are in order of base time.
+
+    `table_names` has each check's table as the spec names it.
+    """
     now = int(time.time())
     runs = [
         _Run(f"{time.time_ns():016x}{uuid.uuid4().hex[:16]}", int(result.base_time.timestamp()), origin, result)
@@ -87,6 +91,7 @@ def _outcome(run: _Run, check: CheckResult) -> dict[str, object]:
 
 
 def _monitors(run: _Run, table_names: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Yields a row of dq_monitors for each table that the run checked."""
     by_table: dict[tuple[str, str], list[CheckResult]] = defaultdict(list)
     for check, name in zip(run.result.checks, table_names, strict=True):
         by_table[check.source, name].append(check)
@@ -105,6 +110,7 @@ def _monitors(run: _Run, table_names: Sequence[str]) -> Iterator[dict[str, Any]]
 
 
 def _write_monitors(connection: sa.Connection, monitors: Sequence[dict[str, Any]]) -> None:
+    """Adds the runs to the calendar, and moves each monitor on to its latest base time."""
     days = [{"monitor": row["id"]} | {key: row[key] for key in ("base_time", "run", "status")} for row in monitors]
     upsert(connection, tables.calendar, days)
     latest = {row["id"]: row for row in monitors}
@@ -119,11 +125,15 @@ def _write_monitors(connection: sa.Connection, monitors: Sequence[dict[str, Any]
 
 
 def _summary(checks: Sequence[CheckResult]) -> str:
+    """One line for a table: its worst check, or that all pass."""
     failing = [check for check in checks if check.status != "pass"]
     if not failing:
         return f"{len(checks)} of {len(checks)} pass"
     first = max(failing, key=lambda check: SEVERITY_ORDER.index(check.weight))
-    return f"{first.name}: {first.message}"[:300] + (f" (and {len(failing) - 1} more)" if len(failing) > 1 else "")
+    summary = f"{first.name}: {first.message}"[:300]
+    if len(failing) > 1:
+        summary += f" (and {len(failing) - 1} more)"
+    return summary
 
 
 def _expire_rows(connection: sa.Connection) -> None:

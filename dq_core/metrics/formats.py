@@ -7,6 +7,7 @@ _AMOUNT = r"(\d+|\d{1,3}(,\d{3})+)(\.\d{1,2})?"
 
 
 def _date(after_year: str, after_month: str) -> str:
+    """A regex for a date that exists, with the given text after its year and after its month."""
     leap_year = rf"(\d\d{_BY_FOUR}|{_BY_FOUR}00)"
     year = r"([1-9]\d{3}|0[1-9]\d\d)"
     return f"({year}{after_year}{_MONTH_DAY.format(after_month)}|{leap_year}{after_year}02{after_month}29)"

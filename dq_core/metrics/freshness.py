@@ -15,6 +15,7 @@ from dq_core.timevars.expressions import parse_format
 
 
 def freshness(subject: Subject) -> Quantity:
+    """Builds the age of a column's newest value, which may be a date, a time, a Unix time or formatted text."""
     latest = shift(subject.base, seconds=read_duration(subject.options.ahead or "0s"))
     spelling = subject.options.time_format
     column = subject.column

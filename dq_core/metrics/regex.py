@@ -22,6 +22,7 @@ _TOKEN = re.compile(
 _MEMBER = re.compile(
     r"\[:\^?\w+:\]|\\x\{[0-9a-fA-F]{1,6}\}|\\x[0-9a-fA-F]{2}|\\u[0-9a-fA-F]{4}|\\[pP]\{\w+\}|\\.|.", re.DOTALL
 )
+# Each two characters are the ends of a range: "09AZ" is 0-9 and A-Z.
 _SETS = {
     **dict.fromkeys((r"\d", "[:digit:]"), "09"),
     **dict.fromkeys((r"\w", "[:word:]"), "09AZ__az"),
@@ -45,6 +46,7 @@ _LAST_CHARACTER = 0x10FFFF
 
 @lru_cache(maxsize=1024)
 def portable_regex(regex: str) -> str:
+    """Returns the regex in a form that every engine reads alike, or raises Mistake."""
     if not regex:
         raise Mistake("the regex is empty.")
     if len(regex) > limits.REGEX_CHARACTERS:
@@ -54,7 +56,10 @@ def portable_regex(regex: str) -> str:
     depth, repeatable = 0, False
     for match in _TOKEN.finditer(regex, 4 if any_case else 0):
         token, kind = match.group(), match.lastgroup
-        depth += (kind == "open") - (token == ")")
+        if kind == "open":
+            depth += 1
+        elif token == ")":
+            depth -= 1
         if depth < 0:
             raise Mistake("the regex closes a bracket that it never opened.")
         if kind == "repeat":
@@ -76,6 +81,7 @@ def _unshared(what: str) -> Mistake:
 
 
 def _repeat(token: str, repeatable: bool) -> str:
+    """Checks and rewrites a quantifier, such as `+?` or `{2,5}`."""
     if not repeatable:
         raise Mistake(f'in the regex, "{token}" has nothing to repeat.')
     if len(token) > 1 and token.endswith("+"):
@@ -88,6 +94,7 @@ def _repeat(token: str, repeatable: bool) -> str:
 
 
 def _open(token: str) -> str:
+    """Checks the start of a group, and makes it one that does not capture."""
     if token in _GROUPS:
         raise _unshared(f"{_GROUPS[token]} {token}...)")
     if token not in ("(", "(?:") and not token.endswith(">"):
@@ -96,6 +103,7 @@ def _open(token: str) -> str:
 
 
 def _characters(token: str, is_set: bool, any_case: bool) -> str:
+    """Rewrites one character, class or set as explicit ranges."""
     if token == ".":
         return r"[^\n]"
     if not is_set and token in ("[", "{", "\\"):
@@ -103,7 +111,8 @@ def _characters(token: str, is_set: bool, any_case: bool) -> str:
     negated = token.startswith("[^")
     if is_set and ("&&" in token or token in _SETS):
         raise _unshared("&& inside a set" if "&&" in token else f"{token} outside a set (write [{token}])")
-    members = _MEMBER.findall(token[1 + negated : -1]) if is_set else [token]
+    opening = "[^" if negated else "["
+    members = _MEMBER.findall(token[len(opening) : -1]) if is_set else [token]
     categories = "".join(member for member in members if _CATEGORY.fullmatch(member))
     if not members or (categories and any_case):
         raise _unshared(f"(?i) with {categories}" if members else "an empty set")
@@ -113,10 +122,11 @@ def _characters(token: str, is_set: bool, any_case: bool) -> str:
     spelt = "".join(_literal(low) + (f"-{_literal(high)}" if high > low else "") for low, high in ranges)
     if not (negated or categories) and len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
         return spelt
-    return f"[{'^' if negated else ''}{spelt}{categories}]"
+    return f"{opening}{spelt}{categories}]"
 
 
 def _ranges(members: list[str]) -> _Ranges:
+    """The ranges of code points that a set's members cover."""
     ranges: _Ranges = []
     position = 0
     while position < len(members):
@@ -136,6 +146,7 @@ def _ranges(members: list[str]) -> _Ranges:
 
 
 def _member(member: str) -> _Ranges:
+    """The ranges of code points that one character, escape or class covers."""
     if member in _SETS:
         ends = list(map(ord, _SETS[member]))
         return list(zip(ends[::2], ends[1::2], strict=True))
@@ -147,17 +158,19 @@ def _member(member: str) -> _Ranges:
         point = int(member[2:].strip("{}"), 16)
     elif len(member) == 1 or member in _CONTROLS or (len(member) == 2 and not member[1].isalnum()):
         point = ord(_CONTROLS.get(member, member[-1]))
+    elif member in (r"\b", r"\B"):
+        raise _unshared(f"the word boundary {member}")
+    elif member[1].isdigit():
+        raise _unshared(f"the back-reference {member}")
     else:
-        what = (
-            "the word boundary " if member in (r"\b", r"\B") else "the back-reference " if member[1].isdigit() else ""
-        )
-        raise _unshared(what + member)
+        raise _unshared(member)
     if point > _LAST_CHARACTER or 0xD800 <= point <= 0xDFFF:
         raise Mistake(f"in the regex, {member!r} is no character.")
     return [(point, point)]
 
 
 def _other_cases(ranges: _Ranges) -> _Ranges:
+    """The ranges to add so that each letter matches in both upper and lower case."""
     # Latin, Greek and Cyrillic end here.
     letters = [chr(point) for low, high in ranges for point in range(low, min(high, 0x52F) + 1)]
     others = sorted(
@@ -165,11 +178,15 @@ def _other_cases(ranges: _Ranges) -> _Ranges:
     )
     merged: _Ranges = []
     for point in others:
-        merged.append((merged.pop()[0], point) if merged and merged[-1][1] == point - 1 else (point, point))
+        if merged and merged[-1][1] == point - 1:
+            merged[-1] = (merged[-1][0], point)
+        else:
+            merged.append((point, point))
     return merged
 
 
 def _literal(point: int) -> str:
+    """Writes one code point, escaped where an engine needs it."""
     character = chr(point)
     if character in r"\.^$|?*+()[]{}-&:":
         return f"\\{character}"

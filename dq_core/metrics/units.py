@@ -12,6 +12,8 @@ DURATION = r"(?:[0-9]{1,9} ?(?:d(?:ays?)?|h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(
 
 
 class Unit(Enum):
+    """What a value counts. It decides which thresholds are allowed, and how the value is shown."""
+
     COUNT = "count"
     SHARE = "share"
     NUMBER = "number"
@@ -22,12 +24,14 @@ class Unit(Enum):
 
 
 def read_duration(text: str) -> int:
+    """Reads a duration such as 1d12h, as seconds."""
     if not re.fullmatch(DURATION, text, re.IGNORECASE):
         raise Mistake(f'"{excerpt(text)}" is not a duration like 90s, 20m, 6h or 1d12h.')
     return sum(int(amount) * SECONDS_IN[unit] for amount, unit in re.findall(r"([0-9]+) ?([a-z])", text.lower()))
 
 
 def read_bytes(amount: str | int) -> int:
+    """Reads a size such as 500MB, as bytes."""
     match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]{1,9})?) ?([kmgt]?b)?", str(amount).strip().lower())
     if not match:
         raise UsageError(f'"{excerpt(str(amount))}" is not a size like 500MB or 2TB.')
@@ -35,5 +39,6 @@ def read_bytes(amount: str | int) -> int:
 
 
 def bytes_text(amount: float) -> str:
+    """Formats a size in the largest unit that fits."""
     name = next((name for name, size in reversed(BYTES_IN.items()) if abs(amount) >= size), "b")
     return f"{amount / BYTES_IN[name]:.4g} {name.upper()}"

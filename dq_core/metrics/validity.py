@@ -21,16 +21,19 @@ _MYSQL_BOOLEANS = ("tinyint(1)", "bit(1)")
 
 
 def missing(subject: Subject) -> FailedRows:
+    """The rows whose value is NULL, or is one that the rule's `missing` key lists."""
     return FailedRows(t.any_of([t.IsNull(subject.column), *_placeholders(subject)]))
 
 
 def invalid(subject: Subject) -> FailedRows:
+    """The rows whose value is not missing, and breaks a key under `valid`."""
     assert subject.options.valid
     present = [t.Not(condition) for condition in (t.IsNull(subject.column), *_placeholders(subject))]
     return FailedRows(t.all_of([*present, t.Not(t.all_of(_demands(subject, subject.options.valid)))]))
 
 
 def _placeholders(subject: Subject) -> Iterator[Node]:
+    """Yields the conditions for values other than NULL that count as missing."""
     given = subject.options.missing
     if given and given.values:
         yield _listed(subject, given.values)
@@ -39,6 +42,7 @@ def _placeholders(subject: Subject) -> Iterator[Node]:
 
 
 def _demands(subject: Subject, valid: Valid) -> Iterator[Node]:
+    """Yields the conditions that a valid value must meet."""
     if valid.values:
         yield _listed(subject, valid.values)
     if valid.regex:
@@ -60,10 +64,12 @@ def _demands(subject: Subject, valid: Valid) -> Iterator[Node]:
 
 
 def _text(subject: Subject, what: str) -> Node:
+    """The column as text. `what` names the key that needs text, for the error if the column's kind is wrong."""
     return as_text(subject.require(_SPELT_ALIKE, "text, an integer or a date", what))
 
 
 def _listed(subject: Subject, values: Sequence[str | None]) -> Node:
+    """The condition that the column equals one of `values` exactly."""
     column = subject.require(set(Kind) - {Kind.OTHER}, "text, a number, a boolean or a date", "a list of values")
     texts = [subject.reader.text(value) for value in dict.fromkeys(values) if value is not None]
     if column.kind in (Kind.TEXT, Kind.UNKNOWN):
@@ -73,6 +79,8 @@ def _listed(subject: Subject, values: Sequence[str | None]) -> Node:
     # A value that the column cannot hold matches nothing.
     fitted = [or_error(fit, t.Text(text), column) for text in texts]
     options = tuple(option for option in fitted if not isinstance(option, RuleError | t.Text))
+    conditions: list[Node] = [t.InList(column, options)] if options else []
     # A zero date stays text, since only MySQL can hold one and other engines would refuse the literal.
-    zero_date = [t.Like(t.AsText(column), t.Text("0000-00-00%"))] * any(isinstance(option, t.Text) for option in fitted)
-    return t.any_of([*([t.InList(column, options)] if options else []), *zero_date])
+    if any(isinstance(option, t.Text) for option in fitted):
+        conditions.append(t.Like(t.AsText(column), t.Text("0000-00-00%")))
+    return t.any_of(conditions)

@@ -1,8 +1,7 @@
-"""Where a chart's marks go. templates/charts.html draws them."""
+"""Works out the positions of a chart's lines, dots and labels. templates/charts.html draws them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import NamedTuple
 
 from dq_core.result import Status
@@ -13,6 +12,8 @@ _LABEL_HEIGHT = 13
 
 
 class Sample(NamedTuple):
+    """One run's value, with what was expected of it. `at` is its base time, in Unix seconds."""
+
     at: int
     status: Status
     value: float | None
@@ -23,6 +24,8 @@ class Sample(NamedTuple):
 
 
 class Frame(NamedTuple):
+    """A chart's size in pixels, and the edges of the area that is drawn in."""
+
     width: int
     height: int
     left: int
@@ -42,6 +45,8 @@ class Dot(NamedTuple):
 
 
 class Level(NamedTuple):
+    """A horizontal line or a label, at the height of `value`."""
+
     y: float
     value: float
 
@@ -60,24 +65,35 @@ class Chart:
 
 
 def lay_out(samples: Sequence[Sample], bounds: Sequence[float], frame: Frame) -> Chart | None:
-    """`samples` are in order of time. With fewer than two, or no value, there is nothing to draw."""
+    """Places the samples, which are in order of time, and the thresholds `bounds` in a frame.
+
+    Returns None if there is nothing to draw: fewer than two samples, or no value.
+    """
     numbers = [n for each in samples for n in (each.value, each.expected, each.low, each.high) if n is not None]
     if len(samples) < 2 or not numbers:
         return None
     size = max(map(abs, numbers))
     near = sorted({bound for bound in bounds if not size or abs(bound) <= _REACH * size})
-    low, high = min(*numbers, *near, numbers[0]), max(*numbers, *near, numbers[0])
+    low, high = min(numbers + near), max(numbers + near)
     first, last = samples[0].at, samples[-1].at
 
     def x(at: int) -> float:
         return round(frame.left + (frame.right - frame.left) * (at - first) / (last - first or 1), 1)
 
     def y(value: float) -> float:
-        return round(frame.bottom - (frame.bottom - frame.top) * ((value - low) / (high - low) if high > low else 0), 1)
+        share = (value - low) / (high - low) if high > low else 0
+        return round(frame.bottom - (frame.bottom - frame.top) * share, 1)
 
     def stretches(pick: Callable[[Sample], float | None]) -> list[list[str]]:
-        placed = [None if (value := pick(each)) is None else f"{x(each.at)},{y(value)}" for each in samples]
-        return [[point for point in points if point] for known, points in groupby(placed, bool) if known]
+        """The points of a line, cut into pieces wherever a sample has no value."""
+        pieces: list[list[str]] = [[]]
+        for each in samples:
+            value = pick(each)
+            if value is None:
+                pieces.append([])
+            else:
+                pieces[-1].append(f"{x(each.at)},{y(value)}")
+        return [piece for piece in pieces if piece]
 
     def path(pick: Callable[[Sample], float | None]) -> str:
         # The closing h0 makes a stretch of one point visible.

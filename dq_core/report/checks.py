@@ -28,19 +28,23 @@ class Trend(Protocol):
 
 
 class Figure(NamedTuple):
+    """A large chart with its caption."""
+
     caption: str
     unit: str
     chart: Chart
 
 
 def worst_first(checks: Sequence[CheckResult]) -> list[int]:
-    """Positions. What blocks the task leads, and equals keep the spec's order."""
+    """The checks' positions, sorted so that what blocks the task comes first. Ties keep the spec's order."""
     rank = SEVERITY_ORDER.index
     return sorted(range(len(checks)), key=lambda at: (-rank(checks[at].weight), -rank(checks[at].status)))
 
 
 @dataclass(frozen=True)
 class Row:
+    """One check, with the texts and charts that the page shows for it."""
+
     check: CheckResult
     zone: tzinfo | None
     # None with no store.
@@ -93,7 +97,7 @@ class Row:
 
     @property
     def since(self) -> tuple[str, str] | None:
-        """A headline, and a line under it."""
+        """Since when the check has had its status: a headline and a line under it. None for a pass."""
         trend = self.trend
         if self.check.status == "pass" or not trend:
             return None
@@ -105,9 +109,11 @@ class Row:
         return "New in this run", f"{_WENT[status]} {moment(at, self.zone)}"
 
     def sparkline(self) -> Chart | None:
+        """The small chart in the row itself."""
         return charts.lay_out(self._judged, self._bounds(), charts.SMALL)
 
     def figures(self) -> list[Figure]:
+        """The large charts. A change rule has two: the measured value, and its change."""
         check = self.check
         judged = charts.lay_out(self._judged, self._bounds(), charts.LARGE)
         if not self._is_change:
@@ -123,7 +129,7 @@ class Row:
 
     @cached_property
     def _points(self) -> list[ChartPoint]:
-        """The last is this result's own, since the store's may be of a later try."""
+        """The earlier runs, then this one. This run is not read from the store, which may hold a later try."""
         check, details = self.check, self.check.details
         band, baselines = details.get("band", {}), details.get("baselines") or [{}]
         expected = band.get("expected") or baselines[0].get("value")
@@ -136,6 +142,7 @@ class Row:
 
     @cached_property
     def _judged(self) -> list[Sample]:
+        """The values that were compared with the thresholds."""
         # A baseline is in the measured unit, so it has no place on a chart of the change.
         return [
             Sample(
@@ -160,5 +167,7 @@ class Row:
 
 
 def _number(decimal: str | None) -> float | None:
-    """None too for one so large that a chart's arithmetic would overflow."""
-    return None if decimal is None or abs(float(decimal)) > 1e300 else float(decimal)
+    """A decimal text as a float. None if it is missing, or so large that a chart's arithmetic would overflow."""
+    if decimal is None or abs(float(decimal)) > 1e300:
+        return None
+    return float(decimal)

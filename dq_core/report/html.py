@@ -20,6 +20,7 @@ _STYLE, _SCRIPT = (Markup((_TEMPLATES / name).read_text("utf-8")) for name in ("
 
 
 def _allowed(text: str) -> str:
+    """The Content-Security-Policy entry that allows this inline style or script."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
@@ -32,12 +33,14 @@ CONTENT_SECURITY_POLICY = (
 
 @dataclass(frozen=True)
 class Report:
+    """What the templates need to show one result."""
+
     result: Result
     # The checks to show, which may be one page of them.
     rows: Sequence[Row]
-    # Given, since a shortened result may lack the check that decided it.
+    # Not taken from `result`, since a shortened result may lack the check that decided it.
     status: Status
-    # Of offending rows, for each check. None shows all.
+    # The most failed rows to show for each check. None shows all.
     most_rows: int | None = None
 
     @property
@@ -51,6 +54,7 @@ class Report:
 
 @cache
 def environment(*more_templates: Path) -> jinja2.Environment:
+    """The Jinja environment with the report's templates, and any in the folders `more_templates`."""
     made = jinja2.Environment(
         loader=jinja2.FileSystemLoader([_TEMPLATES, *more_templates]),
         autoescape=True,
@@ -77,7 +81,7 @@ def encoded(page: str) -> bytes:
 
 
 def standalone_page(result: Result, trends: Sequence[Trend] | None = None, notices: Sequence[str] = ()) -> str:
-    """`trends` has one entry for each check."""
+    """The whole HTML file of `dq run --format html`. `trends` has one entry for each check."""
     zone = result.base_time.tzinfo
     rows = [Row(result.checks[at], zone, trends[at] if trends else None) for at in worst_first(result.checks)]
     return (

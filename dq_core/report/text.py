@@ -16,7 +16,7 @@ _TALLY = {"fail": "failed", "error": "could not be evaluated", "warn": "warned",
 
 
 def one_line(text: str) -> str:
-    """Users' text cannot start a line of its own or steer a terminal."""
+    """Replaces control characters with a space, so that users' text cannot start a line or steer a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]+\s*", " ", text)
 
 
@@ -25,6 +25,7 @@ def base_time_text(base: datetime) -> str:
 
 
 def tally(checks: Sequence[CheckResult]) -> str:
+    """Counts the checks by status, as in "1 failed, 3 passed"."""
     counts = Counter(check.status for check in checks)
     return ", ".join(f"{counts[status]} {_TALLY[status]}" for status in reversed(SEVERITY_ORDER) if counts[status])
 
@@ -34,24 +35,18 @@ def table_lines(result: Result, *, with_rows: bool = False) -> Iterator[str]:
     several_times = len({check.base_time for check in result.checks}) > 1
     for (base, _, table), members in groupby(result.checks, lambda check: (check.base_time, check.source, check.table)):
         checks = list(members)
-        # The dataset's own filter is the shortest; a rule's adds to it.
-        shared = min((check.filter for check in checks if check.filter), key=len, default="")
-        if any(not check.filter and check.sql and check.status != "error" for check in checks):
-            shared = ""
-        yield one_line(table + (f"   {shared}" if shared else "") + (f"   at {base}" if several_times else ""))
+        shared = _shared_filter(checks)
+        heading = table
+        if shared:
+            heading += f"   {shared}"
+        if several_times:
+            heading += f"   at {base}"
+        yield one_line(heading)
         width = min(max(cell_len(one_line(check.name)) for check in checks), _WIDEST_NAME)
         for check in checks:
             own = check.filter.removeprefix(f"({shared}) ") if check.filter not in ("", shared) else ""
             lenient = "(severity Normal)" if not check.blocking and check.status != "pass" else ""
-            # Beside a threshold in the name, a clause alone would read as the cause.
-            demand = check.assertion.removeprefix(f"{check.name}, ")
-            demand = (
-                f"and {demand}"
-                if demand != check.assertion and re.search("[<>=] ?[-.\\d]|between", check.name)
-                else demand
-            )
-            named = f"({demand})" if check.status != "pass" and demand != check.name else ""
-            cells = (_padded(one_line(check.name), width), check.message, named, lenient, own[:200])
+            cells = (_padded(one_line(check.name), width), check.message, _rest_of_rule(check), lenient, own[:200])
             yield f"  {check.status.upper():<5}  " + one_line("   ".join(filter(None, cells)))
             if hint := accept_hint(check):
                 yield f"         {hint}"
@@ -59,6 +54,25 @@ def table_lines(result: Result, *, with_rows: bool = False) -> Iterator[str]:
                 yield from (f"         {line}" for line in _rows(check.failed_rows))
     yield from (f"note: {one_line(note)}" for note in result.notes)
     yield f"{result.status.upper()}: {tally(result.checks)}"
+
+
+def _shared_filter(checks: Sequence[CheckResult]) -> str:
+    """The filter that all these checks of one table have, or "" if one of them ran with no filter."""
+    if any(not check.filter and check.sql and check.status != "error" for check in checks):
+        return ""
+    # The dataset's own filter is the shortest; a rule's adds to it.
+    return min((check.filter for check in checks if check.filter), key=len, default="")
+
+
+def _rest_of_rule(check: CheckResult) -> str:
+    """For a check that did not pass: the part of its assertion that its name does not show, in brackets."""
+    rest = check.assertion.removeprefix(f"{check.name}, ")
+    # Beside a threshold in the name, a clause alone would read as the cause.
+    if rest != check.assertion and re.search(r"[<>=] ?[-.\d]|between", check.name):
+        rest = f"and {rest}"
+    if check.status == "pass" or rest == check.name:
+        return ""
+    return f"({rest})"
 
 
 def summary(result: Result, most: int = 5) -> str:
@@ -69,11 +83,15 @@ def summary(result: Result, most: int = 5) -> str:
     for check in failing[:most]:
         when = f" at {check.base_time}" if check.base_time != result.base_time.isoformat() else ""
         lines.append(one_line(f"{check.status.upper()} {check.table}{when}: {check.name}: {check.message}")[:600])
-        lines += filter(None, [accept_hint(check)])
-    return "\n".join(lines + [f"and {len(failing) - most} more"] * (len(failing) > most))
+        if hint := accept_hint(check):
+            lines.append(hint)
+    if len(failing) > most:
+        lines.append(f"and {len(failing) - most} more")
+    return "\n".join(lines)
 
 
 def accept_hint(check: CheckResult) -> str | None:
+    """The line that tells how to accept a new normal, if the check has such a command."""
     command = check.details.get("accept_command")
     return one_line(f"If this is the new normal, run: {command}") if command else None
 

@@ -32,7 +32,7 @@ _BASELINES = (
 
 @dataclass(frozen=True)
 class MetricCall:
-    """A metric as typed. `dataset` is the prefix of a reference dataset, on the metric or on its columns."""
+    """A metric as typed, such as `missing_count(id)`. `dataset` is the prefix in `other.row_count`."""
 
     name: str
     columns: tuple[str, ...] = ()
@@ -42,6 +42,8 @@ class MetricCall:
 
 @dataclass(frozen=True)
 class Baseline:
+    """The earlier value that a change rule compares with, such as "7 days ago"."""
+
     kind: Literal["ago", "avg", "var", "previous cycle", "first of month"]
     count: int = 1
     step: Step = "day"
@@ -57,17 +59,21 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Change:
+    """The `change ... for` part of an assertion."""
+
     baselines: tuple[Baseline, ...]
     percent: bool
 
 
 @dataclass(frozen=True)
 class Anomaly:
-    pass
+    """The `anomaly detection for` part of an assertion."""
 
 
 @dataclass(frozen=True)
 class Assertion:
+    """A parsed assertion. Its metrics are not yet looked up, and its threshold is still text."""
+
     over_time: Change | Anomaly | None
     calls: tuple[MetricCall, ...]
     comparison: Literal["diff", "diff_percent"] | None
@@ -75,7 +81,7 @@ class Assertion:
 
 
 def tidy(text: str) -> str:
-    """An assertion or clause with single spaces, or a Mistake that names a look-alike sign."""
+    """Returns an assertion or clause with single spaces. Refuses look-alike signs, such as a full-width ">"."""
     if len(text) > limits.ASSERTION_CHARACTERS:
         raise Mistake(f"it is longer than the limit of {limits.ASSERTION_CHARACTERS:,} characters.")
     text = re.sub(r"(`[^`]*`)|\s+", lambda match: match[1] or " ", text.strip())
@@ -100,6 +106,7 @@ def parse_assertion(text: str) -> Assertion:
 
 
 def _over_time(text: str) -> tuple[Change | Anomaly | None, str]:
+    """Reads a leading `change ... for` or `anomaly detection for`. Returns it and the rest of the text."""
     if match := _ANOMALY.match(text):
         return Anomaly(), text[match.end() :]
     if match := _CHANGE.match(text):
@@ -120,10 +127,14 @@ def _baseline(text: str) -> Baseline:
     match = re.fullmatch(rf"(?:(avg|average|var) last )?{_SPAN}( ago)?", text)
     if not match or bool(match[1]) == bool(match[4]) or not int(match[2]):
         raise Mistake(f'unknown baseline "{excerpt(text)}". Expected one like {_BASELINES}.')
-    count, step = (int(match[2]) * 7, "day") if match[3] == "week" else (int(match[2]), match[3])
+    window, count, step = match[1], int(match[2]), match[3]
+    if step == "week":
+        count, step = count * 7, "day"
     if count > {"hour": 24 * 31, "day": 366 * 5, "month": 60}[step]:
         raise Mistake(f'"{text}" is too far back: the limit is 5 years, or 31 days when counted in hours.')
-    return Baseline("ago" if match[4] else "var" if match[1] == "var" else "avg", count, cast(Step, step))
+    if not window:
+        return Baseline("ago", count, cast(Step, step))
+    return Baseline("var" if window == "var" else "avg", count, cast(Step, step))
 
 
 def _call(name: str, arguments: str | None) -> MetricCall:
@@ -133,8 +144,11 @@ def _call(name: str, arguments: str | None) -> MetricCall:
             f'cannot read "{excerpt(arguments or "")}" as the columns of {name}. '
             "Separate them with commas, and put backticks around a name with spaces or signs."
         )
-    (prefix, metric), *columns = (_split(dotted) for dotted in [name, *re.findall(_DOTTED, match["columns"] or "")])
-    datasets = {qualifier or prefix for qualifier, _ in columns} | ({prefix} if prefix or not columns else set())
+    prefix, metric = _split(name)
+    columns = [_split(dotted) for dotted in re.findall(_DOTTED, match["columns"] or "")]
+    datasets = {qualifier or prefix for qualifier, _ in columns}
+    if prefix or not columns:
+        datasets.add(prefix)
     if len(datasets) > 1:
         raise Mistake(f"the columns of {metric} must all belong to one dataset.")
     groups = map(unquote_name, re.findall(_NAME, match["listed"] or match["groups"] or ""))
@@ -142,5 +156,6 @@ def _call(name: str, arguments: str | None) -> MetricCall:
 
 
 def _split(dotted: str) -> tuple[str | None, str]:
+    """Splits `dataset.name` in two. The dataset is None if there is no dot."""
     *prefix, name = map(unquote_name, re.findall(_NAME, dotted))
     return (prefix[0] if prefix else None), name

@@ -28,6 +28,8 @@ _CORE_TAG = "tag:yaml.org,2002:"
 
 @dataclass
 class Document:
+    """A spec file as plain data, with the line of each key."""
+
     name: str
     data: Any = None
     lines: dict[Keys, int] = field(default_factory=dict)
@@ -37,7 +39,7 @@ class Document:
 
 @dataclass(frozen=True)
 class Place:
-    """A value in a document."""
+    """Points to a value in a document. `place / "rules" / 0` points to a value inside it."""
 
     document: Document = field(compare=False, repr=False)
     keys: Keys = ()
@@ -47,7 +49,7 @@ class Place:
 
     @property
     def value(self) -> Any:
-        """None for a key that a template or an enclosing rule supplied."""
+        """The value here, or None if the document lacks it, as when a template supplied the key."""
         value = self.document.data
         try:
             for key in self.keys:
@@ -58,6 +60,7 @@ class Place:
 
     @property
     def location(self) -> Location:
+        """The file and line of this value, or of the nearest one around it. With no file, the path of keys."""
         lines = self.document.lines
         if not lines:
             path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys)
@@ -71,18 +74,26 @@ class Place:
         return [self / index for index in range(len(value))] if isinstance(value, list) else [self]
 
     def holding(self, text: str) -> "Place | None":
-        return next(
-            (place for place in self.walk() if isinstance(place.value, str) and place.value.strip() == text), None
-        )
+        """The first place, here or inside, whose value is `text`."""
+        for place in self.walk():
+            if isinstance(place.value, str) and place.value.strip() == text:
+                return place
+        return None
 
     def walk(self) -> Iterator["Place"]:
+        """Yields this place and every place inside it."""
         yield self
         value = self.value
-        for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-            yield from (self / key).walk()
+        if isinstance(value, dict):
+            for key in value:
+                yield from (self / key).walk()
+        elif isinstance(value, list):
+            for index in range(len(value)):
+                yield from (self / index).walk()
 
 
 def read_file(path: Path, name: str) -> Place:
+    """Reads a YAML or JSON file. `name` is what messages call it."""
     try:
         with path.open("rb") as file:
             content = file.read(limits.SPEC_BYTES + 1)
@@ -113,13 +124,16 @@ def read_bytes(content: bytes, name: str) -> Place:
 
 
 def read_data(data: object, name: str) -> Place:
-    """A spec given as Python values. They become text, as a file's would be."""
+    """Reads a spec given as Python values. Scalars become text, as they do from a file."""
     builder = _DocumentBuilder(Document(name))
     return builder.finish(builder.from_python(data, ()))
 
 
 def _as_yaml_escape(match: re.Match[bytes]) -> bytes:
-    """JSON spells an emoji as two escapes, which is the one piece of JSON that YAML does not take."""
+    """Rewrites a JSON surrogate pair as one YAML escape.
+
+    JSON spells an emoji as two escapes, which is the one piece of JSON that YAML does not take.
+    """
     escape = match.group()
     return escape if len(escape) == 2 else b"\\U%08x" % ord(json.loads(b'"%s"' % escape.lower()))
 
@@ -129,10 +143,13 @@ def _refuse(where: Location, message: str) -> NoReturn:
 
 
 def _refuse_deep(content: bytes, name: str) -> None:
-    """Before composing, which recurses in C."""
+    """Refuses deep nesting and unknown tags. It runs before composing, which recurses in C and could crash."""
     depth = 0
     for event in yaml.parse(content, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
         assert event.start_mark
         if depth > limits.SPEC_DEPTH:
             _refuse(
@@ -145,6 +162,8 @@ def _refuse_deep(content: bytes, name: str) -> None:
 
 
 class _DocumentBuilder:
+    """Turns YAML nodes or Python values into a Document, and holds it to the size limits."""
+
     def __init__(self, document: Document, content: bytes = b"") -> None:
         self.document, self.content = document, content
         self.problems = Problems()
@@ -165,9 +184,10 @@ class _DocumentBuilder:
             return {str(key): self.from_python(item, (*keys, str(key))) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.from_python(item, (*keys, index)) for index, item in enumerate(value)]
-        return (
-            None if value is None else self._text(str(value).lower() if isinstance(value, bool) else str(value), keys)
-        )
+        if value is None:
+            return None
+        text = str(value).lower() if isinstance(value, bool) else str(value)
+        return self._text(text, keys)
 
     def from_node(self, node: yaml.Node, keys: Keys, line: int) -> object:
         self.document.lines[keys] = line
@@ -209,6 +229,7 @@ class _DocumentBuilder:
         return merged | own
 
     def _refuse_stretched_comment(self, node: yaml.ScalarNode, keys: Keys) -> None:
+        """Refuses a SQL comment that YAML has joined with the lines after it."""
         spans_lines = node.end_mark.line > node.start_mark.line and node.style != "|"
         if spans_lines and keys and keys[-1] in _SQL_KEYS and self._has_folded_comment(node):
             message = "YAML folds these lines into one, so the SQL comment would swallow what follows it."
@@ -229,7 +250,10 @@ class _DocumentBuilder:
         return False
 
     def _refuse_look_alikes(self, node: yaml.ScalarNode, keys: Keys) -> None:
-        """YAML takes these as part of the value, so that `[a，b]` is one item which matches nothing."""
+        """Refuses curly quotes and full-width signs that stand where YAML's own were meant.
+
+        YAML takes them as part of the value, so `[a，b]` would be one item that matches nothing.
+        """
         if node.style or (keys and keys[-1] in _PROSE_KEYS):
             return
         if found := re.search("^[“”‘’［]|[，]" if "values" in keys[-2:] else "^[“”‘’［]", node.value):
@@ -244,6 +268,7 @@ class _DocumentBuilder:
         return text
 
     def _count(self, keys: Keys, depth: int, values: int = 1) -> None:
+        """Counts more values, and refuses the spec once it passes a limit."""
         self.values += values
         if depth > limits.SPEC_DEPTH:
             message = f"it nests deeper than the limit of {limits.SPEC_DEPTH}, or an alias holds itself."

@@ -28,7 +28,11 @@ class _NestedSpec(ScanKeys):
 
 
 class _AsTyped(GenerateJsonSchema):
-    """The loader is given every scalar as text, and takes one value for a list. An editor sees YAML's own types."""
+    """Generates a schema for a spec as it is typed.
+
+    The loader gets every scalar as text, and takes one value in place of a list. An editor sees YAML's own types, so
+    the schema must allow those too.
+    """
 
     def normalize_name(self, name: str) -> str:
         # The published schema calls them Rule and Spec.
@@ -61,5 +65,7 @@ def json_schema() -> dict[str, Any]:
     schema["$defs"]["Spec"]["patternProperties"] = {"^x-": {}}
     keys = schema["$defs"]["Rule"]["properties"]
     keys["templateId"]["examples"] = list(SYSTEM_TEMPLATES)
-    keys["assertion"]["examples"] = [name + "()" * (each.columns != "no column") for name, each in METRICS.items()]
+    keys["assertion"]["examples"] = [
+        name if metric.columns == "no column" else f"{name}()" for name, metric in METRICS.items()
+    ]
     return {"$schema": _AsTyped.schema_dialect, "title": "dq-core spec", **schema}

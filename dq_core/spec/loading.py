@@ -1,4 +1,4 @@
-"""A file or a dict to a Spec."""
+"""Loads a Spec from a file or a dict."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +24,10 @@ SpecInput = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, A
 
 
 def load_spec(spec: SpecInput, folder: Path | None = None) -> Spec:
-    """`folder` is where a relative path starts, and where a dict's templates are."""
+    """Loads and checks a spec. Raises SpecError with every mistake found.
+
+    `folder` is where a relative path starts, and where a dict's templates are.
+    """
     if isinstance(spec, Spec):
         return spec
     if isinstance(spec, str | os.PathLike):
@@ -34,6 +37,7 @@ def load_spec(spec: SpecInput, folder: Path | None = None) -> Spec:
 
 
 def read_spec(root: Place, folder: Path) -> Spec:
+    """Builds a Spec from a document, which holds one scan or a list of them. A scan is `datasets` and `rules`."""
     if not any(isinstance(scan.value, dict) and "assertion" not in scan.value for scan in root.items()):
         raise SpecError([Problem(root.location, "a spec needs the keys `datasets` and `rules`.")])
     problems = Problems()
@@ -48,9 +52,8 @@ def read_spec(root: Place, folder: Path) -> Spec:
     if not checks:
         raise SpecError([Problem(root.location, "the spec has no enabled rule, so it would check nothing.")])
     rules = dict.fromkeys(check.rule for check in checks)
-    return Spec(
-        root.document.name, tuple(checks), tuple(warning for rule in rules for warning in _warnings(rule)), _zone(root)
-    )
+    warnings = tuple(warning for rule in rules for warning in _warnings(rule))
+    return Spec(root.document.name, tuple(checks), warnings, _zone(root))
 
 
 def check_templates(root: Place, folder: Path) -> None:
@@ -66,11 +69,13 @@ def check_templates(root: Place, folder: Path) -> None:
 
 
 def _zone(root: Place) -> str | None:
+    """The time zone of the spec's `schedule`, if it names one."""
     schedules = (scan.value.get("schedule") for scan in root.items())
     return next((each.get("timezone") for each in schedules if isinstance(each, dict)), None)
 
 
 def _scan(place: Place, folder: Path) -> list[Check]:
+    """Reads one scan, and returns a check for each rule on each checked table."""
     if not isinstance(place.value, dict) or "assertion" in place.value:
         raise Mistake("a spec needs the keys `datasets` and `rules`.")
     # As in Compose files, x- keys are the user's own, for anchors.
@@ -84,7 +89,8 @@ def _scan(place: Place, folder: Path) -> list[Check]:
             datasets.append(_dataset(entry, keys, datasets))
     broken_datasets = bool(problems.found)
     # A computeResource runs the checked source's queries. It cannot stand for a second source as well.
-    main = next((dataset.source for dataset in (*(d for d in datasets if d.primary), *datasets)), None)
+    primary_first = [dataset for dataset in datasets if dataset.primary] + datasets
+    main = primary_first[0].source if datasets else None
     datasets = [
         d if d.source == main else replace(d, source=replace(d.source, compute_resource=None)) for d in datasets
     ]
@@ -105,7 +111,7 @@ def _scan(place: Place, folder: Path) -> list[Check]:
 
 
 def _refuse_unread(references: Sequence[Dataset], rules: Sequence[Rule], entries: Place) -> None:
-    """Beside a primary dataset, the others get no checks. One that no rule reads only looks checked."""
+    """Refuses a reference dataset that no rule reads. It gets no checks, but would look as if it did."""
     read = {term.dataset for rule in rules for term in rule.terms}
     # A comparison that is turned off for a while may keep its dataset.
     turned_off = [str(entry.value).lower() for entry in entries.items() if is_turned_off(entry)]
@@ -150,13 +156,14 @@ def _dataset(place: Place, scan: ScanKeys, earlier: Sequence[Dataset]) -> Datase
 
 
 def _warnings(rule: Rule) -> Iterator[Problem]:
+    """Yields what is allowed in a rule, but is probably not what its author meant."""
     first = rule.terms[0]
     metric = None if first.query or rule.comparison else METRICS.get(first.metric)
     has_rows = rule.sampling.query or first.metric == "rows" or (metric and metric.failed_rows)
     if rule.sampling.collect and not has_rows:
         message = f"{first.metric} has no offending rows of its own. Add `failedRowsQuery` to collect some."
         yield Problem(rule.place.location, message)
-    bare_one = any(abs(bound) == 1 and "%" not in each.text for each in rule.thresholds for _, bound in each.bounds)
+    bare_one = any(abs(bound) == 1 and not each.is_percentage for each in rule.thresholds for _, bound in each.bounds)
     if bare_one and rule.unit == Unit.RATIO:
         yield Problem(rule.place.location, "a bare 1 is the ratio 1, which is 100%. For one per cent, write 1%.")
     inline = rule.thresholds.inline

@@ -33,6 +33,8 @@ class SourceName:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """An entry of `datasets`: some tables of one source, and the filter that selects a run's rows."""
+
     place: Place
     source: SourceName
     tables: tuple[str, ...]
@@ -62,12 +64,16 @@ class Term:
 
 @dataclass(frozen=True)
 class SchemaChange:
+    """Which of SCHEMA_CHANGES warn, and which fail."""
+
     warn: frozenset[str]
     fail: frozenset[str]
 
 
 @dataclass(frozen=True)
 class Sampling:
+    """Whether and how to collect a rule's failed rows."""
+
     collect: bool = False
     query: str | None = None
     limit: int = 100
@@ -76,6 +82,8 @@ class Sampling:
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """One rule, with its template expanded and its thresholds parsed."""
+
     place: Place
     name: str
     # The assertion with its clauses, on one line.
@@ -91,7 +99,7 @@ class Rule:
     group_by: tuple[str, ...] = ()
     over_time: Change | Anomaly | SchemaChange | None = None
     thresholds: Thresholds = field(default_factory=Thresholds)
-    # Of the measured value, and of the value that thresholds judge. A change in percent sets them apart.
+    # The unit that is measured, and the unit that thresholds judge. They differ for a change in percent.
     measured_unit: Unit = Unit.COUNT
     unit: Unit = Unit.COUNT
     parameters: Mapping[str, str] = field(default_factory=dict)
@@ -117,9 +125,11 @@ class Rule:
 
     @property
     def shown_assertion(self) -> str:
-        """As results give it: with a share's thresholds as percentages."""
+        """The assertion as results show it, with a share's thresholds as percentages."""
         text = self.assertion
-        for threshold in self.thresholds if self.unit == Unit.SHARE else ():
+        if self.unit != Unit.SHARE:
+            return text
+        for threshold in self.thresholds:
             whole_threshold = re.escape(threshold.text) + "(?=$|,| by )"
             text = re.sub(whole_threshold, as_percentages(threshold.text), text)
         return text
@@ -142,6 +152,7 @@ class Check:
 
     @property
     def datasets(self) -> list[Dataset]:
+        """The dataset that each of the rule's terms reads."""
         return [term.dataset or self.dataset for term in self.rule.terms]
 
     def where(self, text: str) -> Location:
@@ -152,10 +163,12 @@ class Check:
 
 @dataclass(frozen=True)
 class Spec:
+    """A loaded spec: every enabled rule, paired with every table that it checks."""
+
     name: str
     checks: tuple[Check, ...]
     warnings: tuple[Problem, ...] = ()
-    # Of its `schedule`.
+    # The time zone of its `schedule`.
     timezone: str | None = None
 
     @property

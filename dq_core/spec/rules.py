@@ -37,6 +37,7 @@ class Context:
 
 
 def read_rules(place: Place, context: Context, data: object = None) -> Iterator[Rule]:
+    """Yields the rules of one entry of `rules`. `data`, if given, is read in place of the entry's own value."""
     data = place.value if data is None else data
     data = {"assertion": data} if isinstance(data, str) else data
     if not isinstance(data, dict):
@@ -60,7 +61,8 @@ def read_rules(place: Place, context: Context, data: object = None) -> Iterator[
         elif keys.template_parameters:
             raise Mistake("`templateParameters` goes only with `templateId`.")
         text = tidy(keys.assertion or keys.rule or "")
-        context = replace(context, filters=context.filters + ((keys.filter,) if keys.filter else ()))
+        if keys.filter:
+            context = replace(context, filters=(*context.filters, keys.filter))
         if text.lower() == "group by":
             yield from _grouped(keys, data, place, context)
         elif keys.fields or keys.rules:
@@ -75,6 +77,7 @@ def is_turned_off(place: Place) -> bool:
 
 
 def _grouped(keys: RuleKeys, data: dict[str, Any], place: Place, context: Context) -> Iterator[Rule]:
+    """Yields the rules nested under `group by`. Each inherits the outer rule's keys."""
     refuse_unknown_keys((), keys, place)
     if not (keys.fields and keys.rules and "rules" in place.value):
         raise Mistake("`group by` needs `fields`, and the `rules` that each group must meet.")
@@ -87,7 +90,7 @@ def _grouped(keys: RuleKeys, data: dict[str, Any], place: Place, context: Contex
 
 
 def _rule(text: str, keys: RuleKeys, place: Place, context: Context, terms: tuple[Term, ...]) -> Rule:
-    """What every kind of rule has."""
+    """Builds a Rule with the fields that every kind of rule has."""
     label = f"{text} by {', '.join(context.group_by)}" if context.group_by else text
     clauses = tuple((key, clause) for key in _CLAUSES for clause, _ in _clauses(key, keys, place))
     assertion = ", ".join([label, *(f"{key} when {clause}" for key, clause in clauses)])
@@ -108,6 +111,7 @@ def _rule(text: str, keys: RuleKeys, place: Place, context: Context, terms: tupl
 
 
 def _clauses(key: str, keys: RuleKeys, place: Place) -> Iterator[tuple[str, Place]]:
+    """Yields each clause under the key `pass`, `warn` or `fail`, without its "when", and its place."""
     for index, clause in enumerate(getattr(keys, _CLAUSES[key]) or ()):
         where = place / key / index
         with located(where.location):
@@ -145,12 +149,15 @@ def _metric_rule(text: str, keys: RuleKeys, place: Place, context: Context) -> R
 
 
 def _judged_unit(assertion: Assertion, measured: Unit) -> Unit:
+    """The unit of the value that thresholds are compared with."""
     if not isinstance(assertion.over_time, Change):
         return measured
     deviations = {baseline.kind == "var" for baseline in assertion.over_time.baselines}
     if len(deviations) > 1:
         raise Mistake("`var` counts standard deviations, so it cannot share a threshold with other baselines.")
-    return Unit.NUMBER if True in deviations else Unit.RATIO if assertion.over_time.percent else measured
+    if True in deviations:
+        return Unit.NUMBER
+    return Unit.RATIO if assertion.over_time.percent else measured
 
 
 def _thresholds(key: str, keys: RuleKeys, place: Place, unit: Unit) -> Iterator[Threshold]:

@@ -28,7 +28,10 @@ _FIVE_FIELDS = "minute, hour, day, month and weekday"
 
 @lru_cache(maxsize=1024)
 def read_cron(text: str) -> str:
-    """Five fields, or MANUAL. A preset needs no @, which YAML would not take unquoted."""
+    """Checks a cron expression or a preset, and returns five fields or MANUAL.
+
+    A preset may leave out its @, which YAML would not take unquoted.
+    """
     from croniter import CroniterBadDateError, croniter
 
     fields, shown = text.split(), f'"{excerpt(text)}"'
@@ -56,19 +59,22 @@ def read_cron(text: str) -> str:
 
 
 def read_moment(text: str) -> datetime:
-    """On the schedule's wall clock."""
+    """Reads a date or a time with no zone. It is on the clock of the schedule's `timezone`."""
     if not re.fullmatch(r"\d{8}|\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?", text):
         raise Mistake(f'"{excerpt(text)}" is not like 2026-03-05 or 2026-03-05 02:00. The zone is `timezone`.')
     return parse_base_time(text, UTC).replace(tzinfo=None)
 
 
 def read_span(text: str) -> timedelta:
+    """Reads a duration such as 5m."""
     if not 0 < (seconds := read_duration(text)) <= 366 * 86_400:
         raise Mistake("it must be above 0, and a year at most.")
     return timedelta(seconds=seconds)
 
 
 def _readable_by(read: Callable[[str], object]) -> AfterValidator:
+    """A validator that keeps the text as it is, if `read` accepts it."""
+
     def check(text: str) -> str:
         try:
             read(text)
@@ -118,6 +124,7 @@ class ScheduleKeys(Keys):
 
 
 def _or_cron_alone(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """Lets `schedule: daily` stand for `schedule: {cron: daily}`."""
     if isinstance(value, list):
         raise Mistake("it is one cron expression, or keys such as `cron` and `timezone`, not a list.")
     return validate({"cron": value} if isinstance(value, str) else value)

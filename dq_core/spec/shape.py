@@ -25,7 +25,10 @@ _EXPECTED = {
 
 
 def read_keys(model: type[K], place: Place, data: object = None) -> K:
-    """`data` stands in for the place's own value, where that has been merged with a template."""
+    """Checks a place's value against `model`, and raises SpecError with every mismatch.
+
+    `data` stands in for the place's own value, where that has been merged with a template.
+    """
     data = place.value if data is None else data
     problems = [] if place.value is None else list(_valueless(place))
     try:
@@ -47,6 +50,7 @@ def key_names(model: type[Keys]) -> list[str]:
 
 
 def unknown_key(key: str, known: list[str]) -> str:
+    """The message for an unknown key, with the likeliest fix."""
     if sign := first_look_alike(key):
         return foreign_sign(sign)
     hint = suggestion(key, known) or f" The keys here are {', '.join(known)}."
@@ -59,6 +63,7 @@ def unknown_key(key: str, known: list[str]) -> str:
 
 
 def _valueless(place: Place) -> Iterator[Problem]:
+    """Yields a problem for each key that has no value."""
     if isinstance(place.value, dict):
         for key, value in place.value.items():
             if value is None and not key.endswith((")", "'")):
@@ -68,12 +73,14 @@ def _valueless(place: Place) -> Iterator[Problem]:
 
 
 def _problem(model: type[Keys], place: Place, data: Any, detail: ErrorDetails) -> Problem:
+    """Turns one of pydantic's errors into a message for the spec's author."""
     path: list[str] = []
     # Pydantic's path also holds the names of union members, and the index of a list that was not typed.
     for step in detail["loc"]:
         if (isinstance(data, dict) and step in data) or (isinstance(data, list) and isinstance(step, int)):
             place, data = place / step, cast(Any, data)[step]
-            path += [step] if isinstance(step, str) else []
+            if isinstance(step, str):
+                path.append(step)
     name = f"`{'.'.join(path)}`" if path else "this entry"
     kind, context = detail["type"], detail.get("ctx", {})
     if kind == "extra_forbidden":
@@ -99,10 +106,13 @@ def _problem(model: type[Keys], place: Place, data: Any, detail: ErrorDetails) -
 def _described(value: object) -> str:
     if isinstance(value, str):
         return f'"{excerpt(value, 40)}"'
-    return "empty" if value is None else "a list" if isinstance(value, list) else "a mapping"
+    if value is None:
+        return "empty"
+    return "a list" if isinstance(value, list) else "a mapping"
 
 
 def _model_at(model: type[Keys], path: list[str]) -> type[Keys]:
+    """The model of the keys that are nested under `path`."""
     for key in path:
         waiting = [field.annotation for field in model.model_fields.values() if field.alias == key]
         while waiting:

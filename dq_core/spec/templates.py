@@ -22,16 +22,18 @@ _SYSTEM = {name.lower(): template for name, template in SYSTEM_TEMPLATES.items()
 
 
 def is_template(place: Place) -> bool:
+    """Whether a place holds a template, or a list of them, and not a spec."""
     first = (place.items() or [place])[0].value
     return isinstance(first, dict) and "assertion" in first and ("id" in first or not isinstance(place.value, list))
 
 
 def template_body(place: Place) -> dict[str, Any]:
+    """The keys that a template gives to a rule: all but those that identify it."""
     return {key: value for key, value in place.value.items() if key not in _CATALOGUE_KEYS}
 
 
 def _read(file: Path) -> Place:
-    """A folder of specs shares its templates, so each file is read once while it stays the same."""
+    """Reads a template file. It is cached until it changes, since a folder of specs shares its templates."""
     return _read_version(file, (file.stat().st_mtime_ns, file.stat().st_size) if file.exists() else None)
 
 
@@ -49,11 +51,12 @@ class Templates:
 
     @cached_property
     def _own(self) -> dict[str, dict[str, Any]]:
+        """The user's own templates, by id."""
         found: dict[str, dict[str, Any]] = {}
         for path in self._paths:
-            files = (
-                sorted(file for file in path.rglob("*") if file.suffix in SPEC_SUFFIXES) if path.is_dir() else [path]
-            )
+            files = [path]
+            if path.is_dir():
+                files = sorted(file for file in path.rglob("*") if file.suffix in SPEC_SUFFIXES)
             for place in (item for file in files for item in _read(file).items()):
                 name = is_template(place) and (place.value.get("id") or place.value.get("identity"))
                 if not isinstance(name, str):
@@ -76,13 +79,14 @@ class Templates:
         return self._own[name]
 
     def expand(self, keys: RuleKeys, rule: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
-        """The rule's keys laid over its template's, and the columns that the template groups by."""
+        """Merges a rule with its template. Returns the merged keys, and the columns that the template groups by."""
         assert keys.template_id
         template = dict(self.find(keys.template_id))
         parameters = keys.template_parameters or {}
         fields = [unquote_name(name) for name in keys.fields or parameters.get("fields", [])]
         grouped = template.pop("groupBy", None) is True
-        if (grouped or bool(_FIELDS.search(str(template)))) != bool(fields) and "fields" not in template:
+        takes_fields = grouped or bool(_FIELDS.search(str(template)))
+        if takes_fields != bool(fields) and "fields" not in template:
             needs = "takes no `fields`" if fields else "names no field. Add `fields: [column]`"
             raise Mistake(f"the rule with the template {keys.template_id} {needs}.")
 
@@ -108,7 +112,7 @@ class Templates:
 
 
 def _with_fields(value: Any, fields: list[str]) -> Any:
-    """Column names go into a template's SQL as they are, so they must be plain names."""
+    """Replaces ${fields} in a template's values. The names go into SQL unquoted, so they must be plain."""
     if isinstance(value, dict):
         return {key: _with_fields(item, fields) for key, item in value.items()}
     if not (isinstance(value, str) and _FIELDS.search(value)):

@@ -1,6 +1,6 @@
 """Resolves the metrics that an assertion names, and checks them against the rule's other keys."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from dq_core.errors import Mistake, Problems, excerpt, suggestion
 from dq_core.metrics.catalog import METRIC_ALIASES, METRICS
@@ -18,11 +18,13 @@ class UnknownDataset(Mistake):
 
 
 def custom_key(call: MetricCall, keys: RuleKeys) -> str | None:
+    """The rule's key that defines this metric as custom SQL, if it has one."""
     wanted = f"{call.dataset}.{call.name}" if call.dataset else call.name
     return next((key for key in keys.model_extra or () if key.lower() == wanted.lower()), None)
 
 
 def refuse_unknown_keys(calls: Sequence[MetricCall], keys: RuleKeys, place: Place) -> None:
+    """Refuses each extra key of a rule, unless it defines a custom metric that the assertion uses."""
     problems = Problems()
     used = {custom_key(call, keys) for call in calls}
     for key, value in (keys.model_extra or {}).items():
@@ -34,6 +36,7 @@ def refuse_unknown_keys(calls: Sequence[MetricCall], keys: RuleKeys, place: Plac
 
 
 def read_terms(assertion: Assertion, keys: RuleKeys, place: Place, datasets: Sequence[Dataset]) -> tuple[Term, ...]:
+    """Looks up the assertion's metrics: two for a comparison, else one."""
     terms = tuple(_term(call, keys, place, datasets) for call in assertion.calls)
     rows = [term.metric == "rows" and not term.query for term in terms]
     if any(rows) and not (all(rows) and assertion.comparison and terms[1].dataset):
@@ -52,7 +55,11 @@ def measured_unit(terms: Sequence[Term], comparison: str | None) -> Unit:
     if comparison == "diff_percent":
         return Unit.RATIO
     first = terms[0]
-    return Unit.NUMBER if first.query else Unit.COUNT if first.metric == "rows" else METRICS[first.metric].unit
+    if first.query:
+        return Unit.NUMBER
+    if first.metric == "rows":
+        return Unit.COUNT
+    return METRICS[first.metric].unit
 
 
 def _term(call: MetricCall, keys: RuleKeys, place: Place, datasets: Sequence[Dataset]) -> Term:
@@ -81,6 +88,7 @@ def _term(call: MetricCall, keys: RuleKeys, place: Place, datasets: Sequence[Dat
 
 
 def _reference(name: str, datasets: Sequence[Dataset]) -> Dataset | None:
+    """Finds the dataset with this name. Returns None for the primary one, which is the dataset being checked."""
     named = {dataset.name.lower(): dataset for dataset in datasets if dataset.name}
     if name.lower() not in named:
         raise UnknownDataset(f'no dataset has the name "{excerpt(name)}".{suggestion(name, named)}')
@@ -93,12 +101,21 @@ def _reference(name: str, datasets: Sequence[Dataset]) -> Dataset | None:
 
 
 def _check_options(terms: Sequence[Term], keys: RuleKeys) -> None:
-    """A key that no metric reads would be ignored in silence, and the rule would check less than it seems to."""
+    """Refuses a rule that lacks a key that its metric needs, or has one that no metric reads.
+
+    An unread key would be ignored in silence, and the rule would check less than it seems to.
+    """
     read: set[str] = set()
     for term in terms:
         metric = None if term.query else METRICS.get(term.metric)
-        needs = metric.needs if metric else () if term.query else ("diff",)
-        read.update(needs, metric.takes if metric else ())
+        needs: Iterable[str] = ()
+        if metric:
+            needs = metric.needs
+            read.update(metric.takes)
+        elif not term.query:
+            # `rows` is the only term that is neither in the catalog nor custom SQL.
+            needs = ("diff",)
+        read.update(needs)
         for option in needs:
             if getattr(keys, option) is None:
                 raise Mistake(f"{term.metric} needs the key `{option}` beside its assertion.")

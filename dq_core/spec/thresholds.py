@@ -40,6 +40,8 @@ _NOUNS = {
 
 @dataclass(frozen=True)
 class Threshold:
+    """One condition on a value, as typed and as parsed."""
+
     text: str
     # All must hold or, if negated, not all.
     bounds: tuple[tuple[str, int | Fraction], ...]
@@ -56,6 +58,8 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Thresholds:
+    """All the thresholds of a rule, which together give a value its status."""
+
     # The assertion's own, which must hold; and the clauses, of which one is enough.
     inline: Threshold | None = None
     passing: tuple[Threshold, ...] = ()
@@ -91,6 +95,7 @@ def _any_holds(clauses: tuple[Threshold, ...], value: Value) -> bool:
 
 
 def parse_threshold(text: str, unit: Unit) -> Threshold:
+    """Parses a comparison or a `between`, whose amounts must suit `unit`."""
     if comparison := _COMPARISON.fullmatch(text):
         if comparison[1] not in ("=", "==", ">="):
             _refuse_bare_one(comparison[2], unit)
@@ -106,9 +111,9 @@ def parse_threshold(text: str, unit: Unit) -> Threshold:
     low, high = _amount(low_text, unit), _amount(high_text, unit)
     if low > high:
         raise Mistake(f'in "{text}", the lower end must come first.')
-    return Threshold(
-        text, ((">" if opening == "(" else ">=", low), ("<" if closing == ")" else "<=", high)), bool(negated)
-    )
+    low_sign = ">" if opening == "(" else ">="
+    high_sign = "<" if closing == ")" else "<="
+    return Threshold(text, ((low_sign, low), (high_sign, high)), bool(negated))
 
 
 def as_percentages(text: str) -> str:
@@ -117,13 +122,14 @@ def as_percentages(text: str) -> str:
 
 
 def _refuse_bare_one(text: str, unit: Unit) -> None:
-    """`missing_percent < 1` would pass until every row is missing."""
+    """Refuses 1 with no % for a share: `missing_percent < 1` would pass until every row is missing."""
     spelling = text.strip().lstrip("+- ")
     if unit == Unit.SHARE and re.fullmatch(NUMBER, spelling) and Fraction(spelling) == 1:
         raise Mistake(f"a bare {spelling} is a ratio, and means 100%. Write 1% or 100%.")
 
 
 def _amount(text: str, unit: Unit) -> int | Fraction:
+    """Reads a number, percentage, size or duration, as an exact number in `unit`."""
     text = text.strip()
     spelling = text.lstrip("+- ").lower()
     number, suffix = re.fullmatch(rf"({NUMBER}) ?(.*)", spelling).groups()  # type: ignore[union-attr]
@@ -136,7 +142,9 @@ def _amount(text: str, unit: Unit) -> int | Fraction:
     else:
         amount, fits = Fraction(number), True
     if not fits:
-        hint = " For a percentage, use a *_percent metric, diff_percent or `change ... percent`." * (suffix == "%")
+        hint = ""
+        if suffix == "%":
+            hint = " For a percentage, use a *_percent metric, diff_percent or `change ... percent`."
         raise Mistake(f'this rule gives {_NOUNS[unit]}, so it cannot be compared with "{text}".{hint}')
     if not suffix and amount > 1 and unit in (Unit.SHARE, Unit.RATIO):
         ratio = Decimal(number)

@@ -33,6 +33,7 @@ _PROBLEMS = {
 
 
 def explain(error: yaml.YAMLError, content: bytes) -> tuple[int, str]:
+    """Returns the number of the faulty line, and a message for it."""
     if isinstance(error, yaml.reader.ReaderError):
         line = content.count(b"\n", 0, error.position) + 1
         if "control" in error.reason or "special" in error.reason:
@@ -49,9 +50,8 @@ def explain(error: yaml.YAMLError, content: bytes) -> tuple[int, str]:
             return number + 1, cause
     known = next((cause for words, cause in _PROBLEMS.items() if words in problem), None)
     context = f" {error.context} that starts on line {numbers[-1] + 1}" if error.context else ""
-    return min(
-        numbers[0] + 1, len(lines)
-    ), known or f"not valid YAML: {problem}{context}. Check indentation and quotes."
+    line = min(numbers[0] + 1, len(lines))
+    return line, known or f"not valid YAML: {problem}{context}. Check indentation and quotes."
 
 
 def _cause(line: str) -> str | None:

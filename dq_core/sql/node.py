@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Node:
-    """Subclasses are dataclasses, which the type checker holds frozen.
+    """A node of the SQL tree. Each subclass becomes a dataclass, which the type checker treats as frozen.
 
     Equality and hashing are written once here: generating them for each class would take most of our import time.
     """
@@ -29,7 +29,7 @@ class Node:
         return self is other or (type(other) is type(self) and isinstance(other, Node) and self._key() == other._key())
 
     def __hash__(self) -> int:
-        # Kept, since a big filter is part of many measures.
+        # Cached, since a big filter is part of many measures.
         known: dict[str, int] = self.__dict__
         if "_hash" not in known:
             known["_hash"] = hash((type(self), *self._key()))
@@ -47,6 +47,7 @@ class Node:
                 yield from (item for item in value if isinstance(item, Node))
 
     def walk(self) -> Iterator["Node"]:
+        """Yields this node and all below it, each parent before its children."""
         waiting: list[Node] = [self]
         while waiting:
             node = waiting.pop()
@@ -66,7 +67,7 @@ class Node:
 
 
 def kept(find: Callable[[Node], T]) -> Callable[[Node], T]:
-    """Keeps the answer on the node, since one big filter is part of every measure."""
+    """A decorator that caches a function's answer on the node, since one big filter is part of every measure."""
 
     def found(node: Node) -> T:
         known: dict[str, T] = node.__dict__

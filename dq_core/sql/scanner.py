@@ -19,6 +19,8 @@ _LOOK_ALIKES = dict(
 
 
 class Token(NamedTuple):
+    """One piece of SQL text, with the time variables that were rendered into it."""
+
     kind: TokenKind
     text: str
     times: tuple[TimeVariable, ...] = ()
@@ -27,7 +29,7 @@ class Token(NamedTuple):
 
     @property
     def key(self) -> str:
-        """What to compare with a keyword or sign. No string or quoted name equals one."""
+        """A word or sign in lower case, to compare with a keyword. It is "" for a string or a quoted name."""
         return self.text.lower() if self.kind in ("word", "sign") else ""
 
 
@@ -62,6 +64,7 @@ BACKSLASHED = Lexicon(backslash_escapes=True)
 
 
 def scan(text: str, lexicon: Lexicon) -> list[Token]:
+    """Cuts text into tokens, spaces and comments included."""
     if len(text) > limits.SQL_CHARACTERS:
         raise Mistake(f"it has {len(text):,} characters, and the limit is {limits.SQL_CHARACTERS:,}.")
     tokens = []
@@ -83,6 +86,7 @@ def _refuse_stray(sign: str, rest: str) -> None:
 
 
 def foreign_sign(sign: str) -> str:
+    """The message for a character that does not belong, with the plain sign that it looks like, if any."""
     plain = _LOOK_ALIKES.get(sign)
     if plain is None:
         return f"unexpected character {sign!r} (U+{ord(sign):04X})."
@@ -93,10 +97,12 @@ def foreign_sign(sign: str) -> str:
 
 
 def first_look_alike(text: str) -> str | None:
+    """The first curly quote, full-width sign or unusual space in the text."""
     return next((sign for sign in text if sign in _LOOK_ALIKES), None)
 
 
 def code(tokens: list[Token]) -> list[Token]:
+    """The tokens without spaces and comments."""
     return [token for token in tokens if token.kind not in ("space", "comment")]
 
 

@@ -24,6 +24,8 @@ _ENOUGH_ROWS = 30
 
 @dataclass(frozen=True)
 class Suggestion:
+    """A rule, and the comment that is written above it."""
+
     rule: RuleData
     why: str
 
@@ -31,10 +33,12 @@ class Suggestion:
 def suggestions(
     table: TableFacts, guess: Guess | None, moves: bool, base: datetime, profile: Profile
 ) -> Iterator[Suggestion]:
+    """Profiles the slice, and yields rules that hold on it. `moves` tells whether its filter has a variable."""
     columns = [column for column in table.columns or () if not (guess and column == guess.column)]
     asked: dict[object, RuleData] = {"rows": "row_count > 0"}
     asked |= {(column, name): rule for column in columns for name, rule in _questions(column)}
-    clock = next((each.column for each in guesses(table, Kind.DATETIME, Kind.TIMESTAMP)), None) if guess else None
+    clocks = guesses(table, Kind.DATETIME, Kind.TIMESTAMP) if guess else []
+    clock = clocks[0].column if clocks else None
     if clock:
         asked["age"] = f"freshness({typed_name(clock.name)}) >= 0"
     found = {key: Decimal(check.value) for key, check in profile(asked).items() if check.value is not None}
@@ -52,9 +56,9 @@ def suggestions(
             text = f"{typed_name(clock.name)} >= '$[yyyy-mm-dd-1] {late:%H}:00:00'"
             rule = {"name": "The day's last hours arrived", "assertion": "row_count > 0", "filter": text}
             yield Suggestion({**rule}, "Catches a load that stops early.")
-    few = [
-        c for c in columns if c.kind == Kind.TEXT and 0 < found.get((c, "distinct"), 0) <= min(_MOST_VALUES, rows / 10)
-    ]
+    most_values = min(_MOST_VALUES, rows / 10)
+    few = [c for c in columns if c.kind == Kind.TEXT and 0 < found.get((c, "distinct"), 0) <= most_values]
+    # No count is below 0, so every group fails, and the result lists each value.
     groups = profile({column: f"row_count(group_by={typed_name(column.name)}) < 0" for column in few}) if few else {}
     for column in columns:
         own = {key[1]: value for key, value in found.items() if isinstance(key, tuple) and key[0] == column}
@@ -65,6 +69,7 @@ def suggestions(
 
 
 def _questions(column: ColumnFacts) -> Iterator[tuple[str, RuleData]]:
+    """Yields the rules that profile a column. Only their values are used, so their thresholds do not matter."""
     name = typed_name(column.name)
     yield "missing", f"missing_count({name}) >= 0"
     if column.kind in (Kind.TEXT, Kind.INTEGER):
@@ -85,7 +90,7 @@ def _completeness(column: ColumnFacts, found: Mapping[str, Decimal], rows: int) 
 
 
 def _room_above(count: Decimal, rows: int) -> int:
-    """A percentage that chance will not reach: half as much again, and four standard errors."""
+    """A limit, in per cent, that chance will not reach: 1.5 times the share found, plus four standard errors."""
     share = float(count) / rows
     return math.ceil(100 * (min(1.5 * share, share + 0.15) + 4 * math.sqrt(share * (1 - share) / rows)) + 1)
 
@@ -94,12 +99,9 @@ def _uniqueness(
     column: ColumnFacts, found: Mapping[str, Decimal], rows: int, table: TableFacts
 ) -> Iterator[Suggestion]:
     enforced = any(index.unique and index.columns == (column.name,) for index in table.indexes or ())
-    if (
-        rows > 1
-        and found.get("distinct") == rows
-        and _KEY_NAME.search(column.name)
-        and not (enforced or found.keys() & _FORMATS)
-    ):
+    all_differ = rows > 1 and found.get("distinct") == rows
+    has_format = bool(found.keys() & _FORMATS)
+    if all_differ and _KEY_NAME.search(column.name) and not (enforced or has_format):
         yield Suggestion(
             f"duplicate_count({typed_name(column.name)}) = 0", "Different in every row. Catches a load that ran twice."
         )
@@ -139,5 +141,5 @@ def _validity(
 
 
 def _can_be_listed(value: str) -> bool:
-    """Not a date, and nothing that a spec would read as a variable or refuse, such as ${name} or a control sign."""
+    """Whether a value can go in `valid.values`: it is short and printable, and is no date or variable."""
     return len(value) <= 40 and value.isprintable() and not re.search(r"20\d\d[-/]?[01]\d|\$[\[{A-Za-z]|\{\{", value)

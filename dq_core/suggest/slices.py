@@ -14,13 +14,15 @@ _OTHER_NAME = re.compile(r"updat|modif|birth|expir|delet|更新", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Guess:
+    """A filter that may select one day, the column that it reads, and why that column was chosen."""
+
     filter: str
     column: ColumnFacts
     why: str
 
 
 def typed_name(name: str) -> str:
-    """As a spec spells it. Backticks keep a name such as `from` from being read as a keyword."""
+    """Spells a column's name for a spec, with backticks if it has signs or is a keyword such as `from`."""
     return name if re.fullmatch(r"[^\W\d]\w*", name) and not is_keyword(name) else f"`{name.replace('`', '``')}`"
 
 
@@ -29,7 +31,10 @@ def names_a_day(column: ColumnFacts) -> bool:
 
 
 def guesses(table: TableFacts, *kinds: Kind) -> list[Guess]:
-    """The likeliest first. Given kinds, only columns of those, whether or not they are partition keys."""
+    """Returns filters that may select one day, the likeliest first.
+
+    With `kinds`, only columns of those kinds are tried, whether or not they are partition keys.
+    """
     indexed = {index.columns[0] for index in table.indexes or ()}
     if table.partition_keys and not kinds:
         columns = [table.column(key) for key in table.partition_keys]
@@ -43,7 +48,9 @@ def guesses(table: TableFacts, *kinds: Kind) -> list[Guess]:
             return f"{column.name} is a partition key"
         if column.name in indexed:
             return f"{column.name} is indexed"
-        return f"{column.name} looks like each row's time" + ", but has no index" * (table.indexes is not None)
+        if table.indexes is None:
+            return f"{column.name} looks like each row's time"
+        return f"{column.name} looks like each row's time, but has no index"
 
     return [Guess(text, column, why(column)) for column in columns[:3] for text in _filters(column)]
 

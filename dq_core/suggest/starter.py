@@ -18,7 +18,10 @@ Runner = Callable[[Mapping[str, object]], Result]
 
 
 def starter_spec(table: TableFacts, dataset: Mapping[str, object], base: datetime, run: Runner) -> str:
-    """`dataset` has the table's keys, and a filter only if the user gave one."""
+    """Returns the YAML of a starter spec for a table.
+
+    `dataset` has the table's keys, and a filter only if the user gave one.
+    """
 
     def checks(text: object, rules: Sequence[RuleData]) -> Sequence[CheckResult]:
         keys = dict(dataset, filter=text) if text else dataset
@@ -27,7 +30,9 @@ def starter_spec(table: TableFacts, dataset: Mapping[str, object], base: datetim
             raise RuleError(result.checks[0].message)
         return result.checks
 
-    options: list[Guess | None] = [None] if "filter" in dataset else [*guesses(table)] or [None]
+    guessed = [] if "filter" in dataset else guesses(table)
+    # None stands for the user's own filter, or for no filter.
+    options: Sequence[Guess | None] = guessed if guessed else [None]
     texts = [option.filter if option else dataset.get("filter") for option in options]
     chosen = next((at for at, text in enumerate(texts) if checks(text, ["row_count > 0"])[0].status == "pass"), None)
     if chosen is None:
@@ -63,11 +68,10 @@ def _lines(
     yield _yaml([{key: value for key, value in dataset.items() if key != "filter"}], 2)
     if guess:
         yield one_line(f"    # The day before the base time. {guess.why}.")
-    yield (
-        _yaml({"filter": text}, 4)
-        if text
-        else "    # No column seems to date the rows, so every run checks all of them."
-    )
+    if text:
+        yield _yaml({"filter": text}, 4)
+    else:
+        yield "    # No column seems to date the rows, so every run checks all of them."
     yield "\nrules:"
     for each in sound:
         yield one_line(f"  # {each.why}")
@@ -75,7 +79,7 @@ def _lines(
 
 
 class _Dumper(yaml.SafeDumper):
-    """Lists of plain values stay on one line."""
+    """A YAML dumper that keeps a list of plain values on one line."""
 
     def represent_list(self, data: Sequence[object]) -> yaml.Node:  # type: ignore[override]
         inner = bool(self.object_keeper[1:]) and all(isinstance(item, str) for item in data)

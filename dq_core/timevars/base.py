@@ -33,11 +33,12 @@ def parse_zone(zone: str | tzinfo) -> tzinfo:
 
 
 def zone_name(moment: datetime) -> str:
+    """The name of a time's zone, or its offset if it has no name."""
     return getattr(moment.tzinfo, "key", None) or moment.replace(microsecond=0).isoformat()[19:]
 
 
 def parse_base_time(value: datetime | str | int, zone: tzinfo) -> datetime:
-    """The instant in `zone`, in whole seconds. A time without an offset is taken to be in that zone."""
+    """Reads a time as an instant in `zone`, in whole seconds. A time with no offset is taken to be in `zone`."""
     try:
         moment = value if isinstance(value, datetime) else _read(str(value).strip())
         if moment.year not in _YEARS:
@@ -62,6 +63,7 @@ def own_zone(value: datetime | str | int) -> tzinfo | None:
 
 
 def _read(text: str) -> datetime:
+    """Reads ISO 8601, yyyymmdd, yyyymmddhhmmss or a Unix time."""
     if not text.isdigit():
         # Python takes any sign between the day and the time, and would read 2026-03-05+08:00 as eight o'clock.
         if not _ISO.fullmatch(text):
@@ -71,7 +73,8 @@ def _read(text: str) -> datetime:
         return datetime.strptime(text, _COMPACT[len(text)])
     ticks = _UNIX_TICKS.get(len(text))
     # 2026030502 is also a Unix time, years from now; whoever types it means an hour of 5 March.
-    if re.match(r"20\d\d", text) and not (ticks and int(text) // ticks < datetime.now(UTC).timestamp() + _YEAR_SECONDS):
+    is_likely_unix = ticks and int(text) // ticks < datetime.now(UTC).timestamp() + _YEAR_SECONDS
+    if re.match(r"20\d\d", text) and not is_likely_unix:
         raise Mistake(f"it looks like a date, but has {len(text)} digits rather than 8 or 14")
     if not ticks:
         raise Mistake(f"it has {len(text)} digits, where a date has 8 or 14 and a Unix time 10 or 13")
@@ -79,7 +82,7 @@ def _read(text: str) -> datetime:
 
 
 def shift(moment: datetime, *, months: int = 0, days: int = 0, seconds: int = 0) -> datetime:
-    """Months and days are calendar steps; seconds are elapsed time."""
+    """Moves a time. Months and days are calendar steps; seconds are elapsed time."""
     if months:
         year, month = divmod(moment.year * 12 + moment.month - 1 + months, 12)
         last_day = calendar.monthrange(year, month + 1)[1]

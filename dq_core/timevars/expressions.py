@@ -16,6 +16,8 @@ DAY = 86_400
 
 
 class TimeUnit(IntEnum):
+    """The parts of a time format. A coarser unit compares as greater."""
+
     SECOND = 0
     MINUTE = 1
     HOUR = 2
@@ -59,6 +61,8 @@ class Format:
 
 @dataclass(frozen=True)
 class TimeVariable:
+    """A parsed time expression: a format, and a shift from the base time."""
+
     spelling: str = field(compare=False)
     format: Format
     # `${...}` counts from the business date, which is the day before the base time.
@@ -82,7 +86,12 @@ class TimeVariable:
     @property
     def nominal_seconds(self) -> int:
         """The whole offset, with months of 31 days: for comparing two offsets, never for arithmetic."""
-        return (self.months * 31 + self.days - self.business) * DAY + self.seconds
+        return (self.months * 31 + self.days_from_base) * DAY + self.seconds
+
+    @property
+    def days_from_base(self) -> int:
+        """The shift in days, with the day from the base time back to the business date."""
+        return self.days - 1 if self.business else self.days
 
 
 def parse_format(text: str) -> Format:
@@ -113,13 +122,14 @@ def parse_time_variable(spelling: str) -> TimeVariable | None:
             f'unknown time expression "{excerpt(spelling)}". Expected forms like $[yyyymmdd-1], $[hh24-1/24], '
             "$[add_months(yyyymm,-1)] or ${yyyymm}01."
         )
-    variable = (_business if spelling[1] == "{" else _scheduled)(spelling, match)
+    variable = _business(spelling, match) if spelling[1] == "{" else _scheduled(spelling, match)
     if max(abs(variable.months) * 31, abs(variable.days), abs(variable.seconds) // DAY) > _LONGEST_SHIFT_DAYS:
         raise Mistake(f"{spelling} is more than 500 years away.")
     return variable
 
 
 def _scheduled(spelling: str, match: re.Match[str]) -> TimeVariable:
+    """Builds a `$[...]` variable, which counts from the base time."""
     terms = _terms(match["offset"], spelling)
     months = sum(amount for amount, _ in _terms(match["months"] or "", spelling))
     # 24/24 is a day of elapsed time, and 1 a calendar day: they differ when daylight saving changes.
@@ -132,6 +142,7 @@ def _scheduled(spelling: str, match: re.Match[str]) -> TimeVariable:
 
 
 def _business(spelling: str, match: re.Match[str]) -> TimeVariable:
+    """Builds a `${...}` variable, which counts from the business date in the finest unit of its format."""
     terms = _terms(match["offset"], spelling)
     time_format = parse_format(match["format"] or match["month_format"])
     finest = min(time_format.units)

@@ -16,7 +16,10 @@ _NOMINAL_SECONDS = {
 
 
 def refuse_ambiguous(variables: Sequence[TimeVariable]) -> None:
-    """`$[yyyymm-1]` goes a day back. Without a day part beside it, its author probably meant a month."""
+    """Refuses a month or a year that is shifted by days, unless a variable for the day has the same shift.
+
+    `$[yyyymm-1]` goes one day back, but its author probably meant one month.
+    """
     with_day = {variable.nominal_seconds for variable in variables if TimeUnit.DAY in variable.format.units}
     for variable in variables:
         finest = min(variable.format.units)
@@ -31,7 +34,10 @@ def refuse_ambiguous(variables: Sequence[TimeVariable]) -> None:
 
 
 def refuse_at_edge(variables: Sequence[TimeVariable], base: datetime) -> None:
-    """At midnight, `$[yyyymmdd]` beside `$[hh24-1/24]` names 23:00 of a day that has only just begun."""
+    """Refuses variables that, at this base time, name parts of different days, months or years.
+
+    At midnight, `$[yyyymmdd]` beside `$[hh24-1/24]` names 23:00 of a day that has only just begun.
+    """
     for part, companions, unshifted in _split_moments(variables):
         moment = part.moment(base)
         if all(moment.strftime(other.format.pattern) != other.render(base) for other in companions):
@@ -44,6 +50,7 @@ def refuse_at_edge(variables: Sequence[TimeVariable], base: datetime) -> None:
 
 
 def warnings(variables: Sequence[TimeVariable]) -> Iterator[str]:
+    """Yields a warning for what `refuse_at_edge` will refuse at some base time, and for the 12-hour `hh`."""
     for part, companions, unshifted in _split_moments(variables):
         if all(other.nominal_seconds != part.nominal_seconds for other in companions):
             other = unshifted[0]
@@ -60,9 +67,10 @@ def warnings(variables: Sequence[TimeVariable]) -> Iterator[str]:
 def _split_moments(
     variables: Sequence[TimeVariable],
 ) -> Iterator[tuple[TimeVariable, list[TimeVariable], list[TimeVariable]]]:
-    """Each variable that needs another to say of which day (month, year) it is an hour (day, month).
+    """Finds times that are split over two variables with different shifts.
 
-    With it come those others, and the ones among them that miss its shift.
+    For `$[yyyymmdd]` beside `$[hh24-1/24]`, it yields the hour, all the variables that give a day, and those among them
+    that lack the hour's shift.
     """
     distinct = list(dict.fromkeys(variables))
     for part in distinct:
@@ -80,20 +88,24 @@ def _split_moments(
 
 
 def _whole(variable: TimeVariable, unit: TimeUnit) -> int:
+    """The variable's shift in whole units, rounded towards zero."""
     return int(variable.nominal_seconds / _NOMINAL_SECONDS[unit])
 
 
 def _mend(part: TimeVariable, other: TimeVariable) -> str:
+    """The sentence that tells how to give `other` the same shift as `part`."""
     spelt = other.format.spelling
     if part.business and not (part.days or part.months):
         return f"Write ${{{spelt}}} instead of {other.spelling}."
     if part.months:
         spelt = f"add_months({spelt},{part.months})"
-    days = part.days - part.business
+    days = part.days_from_base
     offset = f"{days:+}" if days else ""
     if part.seconds:
-        size, tail = next(
-            step for step in ((3600, "/24"), (60, "/24/60"), (1, "/24/60/60")) if not part.seconds % step[0]
-        )
-        offset += f"{part.seconds // size:+}{tail}"
+        if part.seconds % 3600 == 0:
+            offset += f"{part.seconds // 3600:+}/24"
+        elif part.seconds % 60 == 0:
+            offset += f"{part.seconds // 60:+}/24/60"
+        else:
+            offset += f"{part.seconds:+}/24/60/60"
     return f"Write $[{spelt}{offset}] instead of {other.spelling}."

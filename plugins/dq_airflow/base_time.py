@@ -12,17 +12,23 @@ from dq_core.timevars.base import parse_base_time, parse_zone
 
 @dataclass(frozen=True)
 class BaseTimes:
+    """The base times to check, and where they came from, in words for the log."""
+
     times: list[datetime]
     origin: str
 
 
 def business_zone(given: str | tzinfo | None, dag: Any) -> tzinfo:
-    """The operator's, else the timetable's, else the DAG's. A zone given only to a timetable leaves the DAG's UTC."""
+    """Returns the operator's time zone, else the timetable's, else the DAG's.
+
+    The timetable comes first because a zone given only to it leaves the DAG in UTC.
+    """
     zones = (getattr(table, name, None) for table in _timetables(dag) for name in ("timezone", "_timezone"))
     return parse_zone(given or next(filter(None, zones), None) or dag.timezone)
 
 
 def _timetables(dag: Any) -> list[Any]:
+    """The DAG's timetable, and all that are nested in it."""
     found = [dag.timetable]
     for table in found:
         inner = [getattr(table, "timetable", None), *getattr(table, "timetables", getattr(table, "_timetables", ()))]
@@ -31,6 +37,7 @@ def _timetables(dag: Any) -> list[Any]:
 
 
 def base_times(context: Context, trigger_time: datetime | str | int | None, zone: tzinfo) -> BaseTimes:
+    """Chooses the base time. A run that several asset events triggered may have several."""
     run: Any = context["dag_run"]
 
     def only(value: datetime | str | int, origin: str) -> BaseTimes:
@@ -56,6 +63,7 @@ def base_times(context: Context, trigger_time: datetime | str | int | None, zone
 
 
 def _producers_dates(context: Context) -> list[datetime]:
+    """The logical or partition dates of the runs whose asset events triggered this one."""
     events: Any = context.get("triggering_asset_events") or {}
     by_run = {(event.source_dag_id, event.source_run_id): event for listed in events.values() for event in listed}
     runs = filter(None, (event.source_dag_run for event in by_run.values()))

@@ -25,6 +25,7 @@ CONFIG_SECTION = "dq_core"
 
 
 def address_of(connection: Any) -> Address:
+    """Turns an Airflow connection into an Address."""
     try:
         # Not extra_dejson, which logs bad JSON and goes on without it, TLS options and all.
         extras = dict(json.loads(connection.extra or "{}"))
@@ -38,6 +39,7 @@ def address_of(connection: Any) -> Address:
 
 @contextmanager
 def _about(conn_id: str) -> Iterator[None]:
+    """Adds the connection's id to an error raised in the block."""
     try:
         yield
     except AirflowNotFoundException:
@@ -74,6 +76,7 @@ class Connections:
         ]
 
     def _choose(self, name: SourceName) -> str:
+        """Returns the id of a source's connection: from `connections`, else `conn_id`, else by the source's name."""
         if chosen := mapped(name, self._mapping) or self._conn_id:
             return chosen
         if not name.name:
@@ -99,6 +102,7 @@ def history_at(conn_id: str) -> Address:
 
 
 def local_history() -> Address:
+    """The SQLite history store in AIRFLOW_HOME."""
     home = os.environ.get("AIRFLOW_HOME") or "~/airflow"
     return Address("sqlite", path=str(Path(home).expanduser() / "dq_history.db"))
 

@@ -82,6 +82,8 @@ def dags_from_specs(
 
 
 class _DagBuilder:
+    """Builds each spec's DAG, from its `schedule` and the arguments of dags_from_specs."""
+
     def __init__(
         self,
         folder: Path,
@@ -138,6 +140,7 @@ def _task_arguments(keys: ScheduleKeys) -> dict[str, Any]:
 
 
 def _marked_broken(dag_id: str, mistakes: str, tags: set[str]) -> dict[str, Any]:
+    """The DAG arguments that show a spec's mistakes in Airflow's UI."""
     # Indented, so that Markdown shows it as typed.
     listed = "".join(f"\n    {line}" for line in mistakes[:_MOST_SHOWN].splitlines())
     return {
@@ -149,15 +152,20 @@ def _marked_broken(dag_id: str, mistakes: str, tags: set[str]) -> dict[str, Any]
 
 
 def _given(**arguments: Any) -> dict[str, Any]:
+    """The arguments that are not None."""
     return {name: value for name, value in arguments.items() if value is not None}
 
 
 def _airflow_zone() -> str | tzinfo:
     name = conf.get("core", "default_timezone") or "utc"
-    return get_localzone() if name == "system" else "UTC" if name.lower() == "utc" else name
+    if name == "system":
+        return get_localzone()
+    return "UTC" if name.lower() == "utc" else name
 
 
 def _pendulum_zone(zone: tzinfo) -> pendulum.Timezone | pendulum.FixedTimezone:
     offset = zone.utcoffset(None)
     name = getattr(zone, "key", None)
-    return pendulum.Timezone(name) if name else pendulum.FixedTimezone(int(offset.total_seconds()) if offset else 0)
+    if name:
+        return pendulum.Timezone(name)
+    return pendulum.FixedTimezone(int(offset.total_seconds()) if offset else 0)

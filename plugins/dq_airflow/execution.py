@@ -1,4 +1,4 @@
-"""One go of the operator on a worker: from the context to a verdict, or to a deferral."""
+"""Does the operator's work on a worker, until there is a verdict or the task is deferred."""
 
 import logging
 import os
@@ -68,6 +68,7 @@ class Execution:
         self.result: Result | None = None
 
     def perform(self, jobs: dict[str, Any] | None, event: dict[str, Any]) -> None:
+        """Runs the checks, and raises if they block. After a deferral, `event` is what the trigger sent."""
         operator = self._operator
         operator.raise_if_killed()
         if event.get("outcome") == "expired":
@@ -91,7 +92,9 @@ class Execution:
             self._state.forget()
         operator.raise_if_killed()
         if result.blockers(operator.fail_on):
-            raise (AirflowException if retry else AirflowFailException)(summary(result))
+            # Airflow retries an AirflowException, but not an AirflowFailException.
+            failure = AirflowException if retry else AirflowFailException
+            raise failure(summary(result))
         if result.status != "pass":
             outputs.call_back(operator.on_warning_callback, self._context)
 

@@ -30,7 +30,7 @@ class _SourceHook(BaseHook):
             return False, str(error)
 
     def _sign_in(self, address: "Address") -> str:
-        """Returns the source's identity."""
+        """Signs in to the source, and returns its identity."""
         raise NotImplementedError
 
 

@@ -11,6 +11,7 @@ from dq_core.result import CheckResult, Result
 
 
 def lineage_of(result: Result | None) -> Any:
+    """Describes each checked table as an input dataset, with an assertion for each check."""
     by_dataset: dict[tuple[str, str], list[Any]] = defaultdict(list)
     for check in result.checks if result else ():
         by_dataset[_dataset(check)].append(
@@ -32,7 +33,7 @@ def lineage_of(result: Result | None) -> Any:
 
 
 def _dataset(check: CheckResult) -> tuple[str, str]:
-    """By OpenLineage's naming: the server is the namespace, and the name starts with the database."""
+    """The table's OpenLineage namespace and name. The namespace is the server; the name starts with the database."""
     if check.source.startswith("duckdb:"):
         return check.source, check.table
     scheme, _, rest = check.source.partition("://")

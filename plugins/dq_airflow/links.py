@@ -20,7 +20,7 @@ def _base_url() -> str:
 
 
 def pages_path() -> str:
-    """With no host, so that the frame has the origin by which the user reached Airflow."""
+    """The path of our pages. It has no host, so that the frame keeps the origin by which the user reached Airflow."""
     return urlsplit(_base_url()).path + PAGES_PREFIX
 
 

@@ -124,7 +124,7 @@ class DataQualityOperator(BaseOperator):
             raise TaskKilled("the task was told to stop before it finished.")
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> Any:
-        """Also feeds the FAIL event."""
+        """Gives OpenLineage the checks' results, for its COMPLETE and FAIL events."""
         from dq_airflow.lineage import lineage_of
 
         return lineage_of(self._execution.result if self._execution else None)

@@ -20,6 +20,7 @@ _ESSENTIAL = ("name", "table", "status", "blocking", "value", "reason", "message
 
 
 def publish(context: Context, result: Result, outlets: Sequence[object], history_conn_id: str | None) -> None:
+    """Pushes the result and its summary as XComs, and adds the verdict to each outlet's asset event."""
     ti = context["ti"]
     ti.xcom_push(RESULT_KEY, within_limit(result.to_json()))
     ti.xcom_push(SUMMARY_KEY, summary(result))
@@ -33,14 +34,17 @@ def publish(context: Context, result: Result, outlets: Sequence[object], history
 
 
 def publish_refusal(context: Context, error: UsageError) -> None:
-    """No rule ran, so there are no checks: only the reason."""
+    """Pushes XComs that say why no rule ran."""
     message = str(error)[:20_000]
     context["ti"].xcom_push(RESULT_KEY, {"status": "error", "base_time": None, "checks": [], "error": message})
     context["ti"].xcom_push(SUMMARY_KEY, f"Data quality ERROR, and no rule ran: {message[:1500]}")
 
 
 def within_limit(result: dict[str, Any]) -> dict[str, Any]:
-    """XComs live in Airflow's database. The log and the history store keep the whole result."""
+    """Shortens a result's JSON to fit in an XCom, keeping the worst checks.
+
+    XComs live in Airflow's database. The log and the history store keep the whole result.
+    """
 
     def size(value: object) -> int:
         return len(json.dumps(value))
@@ -63,17 +67,23 @@ def within_limit(result: dict[str, Any]) -> dict[str, Any]:
     # First every check in brief, then whole ones while there is room.
     for versions in (brief, whole):
         for at in worst_first:
-            cost = size(versions[at]) - (size(kept[at]) if at in kept else -2)
+            # A whole check replaces its brief version. A new one also needs a separator.
+            extra = -size(kept[at]) if at in kept else len(", ")
+            cost = size(versions[at]) + extra
             if cost > room:
                 break
-            room, kept[at] = room - cost, versions[at]
+            room -= cost
+            kept[at] = versions[at]
     return result | {"checks": [kept[at] for at in sorted(kept)], "omitted_checks": len(whole) - len(kept)}
 
 
 def call_back(
     callbacks: Callable[[Context], object] | Sequence[Callable[[Context], object]] | None, context: Context
 ) -> None:
-    for callback in [callbacks] if callable(callbacks) else callbacks or ():
+    """Calls each `on_warning_callback`, and logs any that fails."""
+    if callable(callbacks):
+        callbacks = [callbacks]
+    for callback in callbacks or ():
         try:
             callback(context)
         except Exception:

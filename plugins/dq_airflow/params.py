@@ -10,7 +10,7 @@ _TIME_FORMAT = "time like 2026-03-05T02:00:00, 20260305, 20260305020000, or Unix
 
 
 def trigger_time_param() -> dict[str, Param]:
-    """For `DAG(params=...)`. A time that cannot be read is refused when the run is triggered."""
+    """Returns the `triggerTime` field, for `DAG(params=...)`. A time that cannot be read is refused at once."""
     field = Param(
         None,
         type=["null", "string", "integer"],
@@ -23,7 +23,7 @@ def trigger_time_param() -> dict[str, Param]:
 
 
 def register_time_format() -> None:
-    """Has the API server read the field as a task will. Where this is not called, the task refuses the time."""
+    """Makes the API server check `triggerTime` as a task will. Without this, only the task refuses it."""
     from jsonschema import FormatChecker
 
     from dq_core.errors import UsageError

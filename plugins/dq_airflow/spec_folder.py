@@ -27,6 +27,8 @@ _ID_BYTES = 200
 
 @dataclass(frozen=True)
 class ScheduledSpec:
+    """A spec file that gets a DAG, with its mistakes if it is broken."""
+
     path: Path
     # None where a mistake hides it.
     schedule: ScheduleKeys | None
@@ -38,7 +40,10 @@ class _ScheduleAlone(Keys):
 
 
 def files_by_dag_id(folder: Path, prefix: str) -> dict[str, list[Path]]:
-    """An id comes from the path alone, so it outlasts any mistake in the file, and is known without reading it."""
+    """Lists a folder's spec files under their DAG ids.
+
+    An id comes from the path alone, so it is known without reading the file, and no mistake in the file changes it.
+    """
     files = defaultdict(list)
     for path, words in _spec_files(folder, (), (folder.resolve(),)):
         name = re.sub(r"[^\w.-]", "_", unicodedata.normalize("NFC", prefix + ".".join(words)))
@@ -51,6 +56,7 @@ def files_by_dag_id(folder: Path, prefix: str) -> dict[str, list[Path]]:
 
 
 def _spec_files(folder: Path, words: tuple[str, ...], above: tuple[Path, ...]) -> Iterator[tuple[Path, list[str]]]:
+    """Yields each spec file with the parts of its path. `above` holds the folders entered, to stop a loop of links."""
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         path = folder / entry.name
         if entry.name.startswith(".") or entry.name == "templates":
@@ -72,11 +78,12 @@ def read_scheduled(paths: Sequence[Path], folder: Path) -> ScheduledSpec | None:
 
 
 def shown_name(path: Path, folder: Path) -> str:
-    """A name that is not UTF-8 could not be saved with the DAG."""
+    """The file's path for messages. Bytes that are not UTF-8 are escaped, or the DAG could not be saved."""
     return os.fsencode(path.relative_to(folder.parent)).decode(errors="backslashreplace")
 
 
 def _read(path: Path, name: str) -> ScheduledSpec | None:
+    """Reads one file, or returns None if it has no schedule. Any error becomes the spec's `mistakes`."""
     schedule = None
     try:
         root = read_file(path, name)
@@ -105,7 +112,7 @@ def _schedule(place: Place) -> ScheduleKeys:
 
 
 def _has_stray_schedule(root: Place) -> bool:
-    """A key that is misspelt or wrongly indented must not make a DAG vanish."""
+    """Whether a spec seems to have a misspelt or wrongly indented `schedule`. Its DAG must not just vanish."""
     if not any(isinstance(scan.value, dict) and scan.value.keys() & {"datasets", "rules"} for scan in root.items()):
         return False
     keys = {key for place in root.walk() for key in place.keys[-1:] if isinstance(key, str)}

@@ -19,6 +19,8 @@ _MOST_FAILED_POLLS = 3
 
 
 class Watched(TypedDict):
+    """A MaxCompute job that the trigger waits for."""
+
     conn_id: str
     instance: str
     deadline: float
@@ -63,17 +65,19 @@ class JobsTrigger(BaseTrigger):
         yield TriggerEvent({"outcome": await self._watch()})
 
     async def on_kill(self) -> None:
-        """Not in cleanup(), which also runs when the triggerer restarts."""
+        """Stops every job. This is not in cleanup(), which also runs when the triggerer restarts."""
         await asyncio.gather(*map(self._stop, self.jobs))
 
     async def _watch(self) -> str:
+        """Polls the jobs, and returns "finished", "expired" or "unreachable"."""
         running, pause, failed_polls = self.jobs, _FIRST_PAUSE, 0
         while True:
             if self.expiry and time.time() >= self.expiry:
                 await self.on_kill()
                 return "expired"
             try:
-                running, failed_polls = [job for job in running if not await self._has_ended(job)], 0
+                running = [job for job in running if not await self._has_ended(job)]
+                failed_polls = 0
             except Exception as error:
                 failed_polls += 1
                 self.log.warning("Cannot poll MaxCompute: %s", error)
@@ -81,11 +85,14 @@ class JobsTrigger(BaseTrigger):
                 self._services.clear()
             if not running or failed_polls == _MOST_FAILED_POLLS:
                 return "unreachable" if running else "finished"
-            soonest = min([job["deadline"] for job in running] + ([self.expiry] if self.expiry else []))
+            soonest = min(job["deadline"] for job in running)
+            if self.expiry:
+                soonest = min(soonest, self.expiry)
             await asyncio.sleep(max(0.1, min(pause, soonest - time.time())))
             pause = min(pause * 1.5, _LONGEST_PAUSE)
 
     async def _has_ended(self, job: Watched) -> bool:
+        """Whether a job has ended. One that is past its deadline is stopped, and counts as ended."""
         if await asyncio.to_thread((await self._service(job)).is_finished, job["instance"]):
             return True
         overdue = time.time() > job["deadline"]

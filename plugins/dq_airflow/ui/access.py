@@ -11,6 +11,7 @@ from fastapi import Depends, HTTPException
 
 
 def team_of(dag_id: str) -> str | None:
+    """The team that owns a DAG, if Airflow runs with several teams."""
     return DagModel.get_team_name(dag_id) if conf.getboolean("core", "multi_team", fallback=False) else None
 
 

@@ -33,6 +33,8 @@ app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(ge
 
 
 class PageUrls:
+    """Builds the links that the templates use."""
+
     def __init__(self, request: Request) -> None:
         self._root, self._given = pages_path(), dict(request.query_params)
 

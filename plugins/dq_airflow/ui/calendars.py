@@ -16,6 +16,8 @@ _WENT = {"fail": "failed", "error": "errored", "unknown": "superseded", "warn": 
 
 
 class CalendarCell(NamedTuple):
+    """One day or hour of the strip."""
+
     standing: Standing
     # The latest of its worst runs.
     run: str
@@ -24,6 +26,8 @@ class CalendarCell(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
+    """The days or hours that the calendar shows."""
+
     scale: Scale
     last_day: date
 
@@ -52,15 +56,23 @@ class Window:
         return [self._start + self._step * number for number in range(self.length // self._step)]
 
     def headings(self) -> list[str]:
+        """A heading for each slot. Most are empty: one a week, or one every six hours, has text."""
         if self.scale == "days":
             return [f"{slot:%b} {slot.day}" if at % 7 == 0 else "" for at, slot in enumerate(self.slots())]
-        return [
-            "" if slot.hour % 6 else f"{slot:%H:%M}" if slot.hour else f"{slot:%b} {slot.day}" for slot in self.slots()
-        ]
+        headings = []
+        for slot in self.slots():
+            if slot.hour == 0:
+                headings.append(f"{slot:%b} {slot.day}")
+            elif slot.hour % 6 == 0:
+                headings.append(f"{slot:%H:%M}")
+            else:
+                headings.append("")
+        return headings
 
     def cells(
         self, entries: Iterable[CalendarEntry], zone: tzinfo, superseded: Collection[str]
     ) -> list[CalendarCell | None]:
+        """A cell for each slot, or None where no run has its base time."""
         start, step = self._start, self._step
         held: dict[int, list[tuple[Standing, str]]] = defaultdict(list)
         for entry in sorted(entries, reverse=True):

@@ -41,10 +41,14 @@ class Instance:
     id: object
 
     def wrote(self, second: float) -> bool:
-        """Whether something written at that time is of this try. A deleted DAG run starts again from try 1."""
+        """Whether something written at this Unix time belongs to this try.
+
+        The try number alone cannot tell, since a DAG run that is deleted and made again starts from try 1.
+        """
         return self.state in _MAY_HAVE_RESULT and self.started is not None and second >= int(self.started.timestamp())
 
     def made(self, run: StoredRun) -> bool:
+        """Whether this try stored the run."""
         return run.origin == self.origin and self.wrote(run.finished_at)
 
 
@@ -61,21 +65,21 @@ def _named(model: Any, origin: Origin) -> sa.ColumnElement[bool]:
 
 
 def instance(origin: Origin) -> Instance | None:
-    """None too for a task in a loop, where one map index stands for several instances."""
+    """Finds a task instance. None if there is none, or if several match, as for a task in a loop."""
     found = _instances([_named(TaskInstance, origin)])
     # MySQL may match an id that differs in case, which is not the one that access was granted to.
     return found[0] if len(found) == 1 and found[0].origin.dag_id == origin.dag_id else None
 
 
 def checks_quality(origin: Origin) -> bool:
-    """False only where the DAG says that the task is something else."""
+    """Whether the task may be a DataQualityOperator. False only where the DAG says that it is something else."""
     dag = SerializedDagModel.get_dag(str(origin.dag_id))
     task = dag.task_dict.get(str(origin.task_id)) if dag else None
     return task is None or TELLTALE_FIELD in task.template_fields
 
 
 def xcom(task: Instance, key: str) -> Any:
-    """As plain JSON, and only if the current try pushed it."""
+    """Reads an XCom as plain JSON. None unless the current try pushed it."""
     # Before 3.4, Airflow keeps a cleared task's XComs until its next try starts.
     if task.state not in _MAY_HAVE_RESULT:
         return None
@@ -87,7 +91,7 @@ def xcom(task: Instance, key: str) -> Any:
 
 
 def _decoded(value: Any) -> Any:
-    """Depending on who wrote it, a value is JSON or is JSON in a string."""
+    """Decodes an XCom's value. Depending on who wrote it, it is JSON, or JSON inside a string."""
     with suppress(ValueError, TypeError):
         if isinstance(inner := json.loads(value), dict | str):
             return inner
@@ -95,7 +99,7 @@ def _decoded(value: Any) -> Any:
 
 
 def named_stores() -> frozenset[tuple[str, str]]:
-    """Pairs of a history connection and a DAG whose tasks have used it. It reads every task instance."""
+    """Each pair of a history connection and a DAG that has used it. This is slow: it reads every task instance."""
     query = sa.select(sa.cast(XComModel.value, sa.Text), XComModel.dag_id).where(XComModel.key == HISTORY_KEY)
     with create_session() as session:
         pairs = [(_decoded(_decoded(value)), dag_id) for value, dag_id in session.execute(query.distinct())]
@@ -103,7 +107,7 @@ def named_stores() -> frozenset[tuple[str, str]]:
 
 
 def recent_instances(origins: Collection[Origin]) -> list[Instance]:
-    """Those instances, and their tasks' in each DAG's running runs and its last finished one."""
+    """Finds these task instances, and those of the same tasks in each DAG's running runs and last finished run."""
     tasks = {(origin.dag_id, origin.task_id) for origin in origins}
     dag_ids = {dag_id for dag_id, _ in tasks}
     last = sa.select(sa.func.max(DagRun.id)).where(DagRun.state.in_(("success", "failed"))).group_by(DagRun.dag_id)

@@ -18,6 +18,8 @@ from dq_core.timevars.base import parse_zone
 
 @dataclass(frozen=True)
 class Query:
+    """What the user asked for in the page's address."""
+
     search: str = ""
     status: Standing | None = None
     scale: Scale = "days"
@@ -27,6 +29,8 @@ class Query:
 
 @dataclass(frozen=True)
 class Line:
+    """One table's row on the page."""
+
     entry: Entry
     zone: tzinfo
     cells: Sequence[CalendarCell | None]
@@ -36,19 +40,21 @@ class Line:
 class Overview:
     lines: Sequence[Line]
     page: Page[Entry]
-    # Of the tables that match the search, worst first.
+    # How many of the tables that match the search have each standing, worst first.
     counts: dict[Standing, int]
     window: Window
     notices: Sequence[str]
 
 
 def overview(dag_ids: Collection[str], query: Query) -> Overview:
+    """Builds one page of the overview, from the stores of these DAGs."""
     reader, now = StoreReader(), int(time.time())
     by_store = reader.each(stores_of(dag_ids), lambda connection: reading.monitors(connection, dag_ids))
     stores = [store for store, found in by_store.items() if found]
     # A task that moved to another store has a monitor in each, and the later run's stands.
     every = sorted((monitor for found in by_store.values() for monitor in found), key=lambda each: each.run.id)
-    monitors = [monitor for monitor in {each.id: each for each in every}.values() if _matches(monitor, query.search)]
+    latest = {monitor.id: monitor for monitor in every}
+    monitors = [monitor for monitor in latest.values() if _matches(monitor, query.search)]
     entries = sorted(standing.entries(reader, stores, monitors, now), key=_rank)
     counts = Counter(entry.standing for entry in entries)
     page = page_of([entry for entry in entries if query.status in (None, entry.standing)], query.page)
@@ -64,14 +70,14 @@ def _matches(monitor: Monitor, search: str) -> bool:
 
 
 def _rank(entry: Entry) -> tuple[int, int, str, str]:
-    """Among failures, the newest first."""
+    """The sort key of an entry: the worst first and, among those that do not pass, the newest first."""
     monitor = entry.monitor
     age = 0 if entry.standing == "pass" else -monitor.run.base_time
     return WORST_FIRST.index(entry.standing), age, monitor.table, monitor.id
 
 
 def _newest_day(monitors: Iterable[Monitor], now: int) -> date:
-    """Not today, or a backfill of last year would show an empty calendar."""
+    """The day of the newest base time, where the calendar ends. With today, last year's backfill would not show."""
     latest = {(min(monitor.run.base_time, now), monitor.timezone) for monitor in monitors}
     days = (datetime.fromtimestamp(second, parse_zone(zone)).date() for second, zone in latest)
     return max(days, default=date.fromtimestamp(now))

@@ -18,7 +18,7 @@ class Page(Generic[T]):
 
 
 def page_of(items: Sequence[T], wanted: int) -> Page[T]:
-    """The nearest page that there is, since the list may have shrunk after a link was made."""
+    """Returns the wanted page, or the nearest that exists: the list may have shrunk since a link was made."""
     last = max((len(items) + PAGE_SIZE - 1) // PAGE_SIZE, 1)
     number = min(max(wanted, 1), last)
     return Page(items[(number - 1) * PAGE_SIZE : number * PAGE_SIZE], number, last, len(items))

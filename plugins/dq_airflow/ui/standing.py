@@ -22,6 +22,8 @@ _OVER = ("success", "failed", "upstream_failed")
 
 @dataclass(frozen=True)
 class Entry:
+    """A monitored table, with the status that the overview shows for it."""
+
     monitor: Monitor
     standing: Standing
     summary: str
@@ -30,12 +32,14 @@ class Entry:
 
 
 def _any_try(origin: Origin) -> Origin:
+    """The task instance without its try number, so that all its tries compare equal."""
     return replace(origin, try_number=0)
 
 
 def _stored_runs(
     reader: StoreReader, stores: Iterable[Store], tasks: Sequence[Instance]
 ) -> dict[Origin, list[StoredRun]]:
+    """The runs that every try of these tasks has stored, by task instance."""
     runs = defaultdict(list)
     for found in reader.each(stores, lambda each: reading.runs_of(each, [task.origin for task in tasks])).values():
         for run in found:
@@ -44,7 +48,10 @@ def _stored_runs(
 
 
 def entries(reader: StoreReader, stores: Iterable[Store], monitors: Sequence[Monitor], read_at: int) -> list[Entry]:
-    """`read_at` is when the monitors were read. A run stored since then is not in them yet."""
+    """Works out each monitor's standing from what its task has done since.
+
+    `read_at` is when the monitors were read. A run stored since then is not in them yet.
+    """
     if not monitors:
         return []
     instances = metadata.recent_instances({monitor.run.origin for monitor in monitors})
@@ -63,8 +70,10 @@ def entries(reader: StoreReader, stores: Iterable[Store], monitors: Sequence[Mon
 
 
 def _entry(monitor: Monitor, related: Sequence[tuple[Instance, Sequence[StoredRun]]], read_at: int) -> Entry:
+    """Works out one monitor's standing. `related` pairs each recent task instance with its current try's runs."""
+
     def doubted(why: str, cause: Origin | None, standing: Standing = "unknown") -> Entry:
-        """Nothing but a new verdict clears a failure."""
+        """The entry for a verdict that may be out of date. A failure stays a failure until a new verdict comes."""
         if monitor.status in ("fail", "error"):
             return Entry(monitor, monitor.status, f"{monitor.summary}. {why}")
         return Entry(monitor, standing, why, cause)

@@ -26,6 +26,8 @@ _LOOK_UP_SECONDS = 120
 
 @dataclass(frozen=True)
 class Store:
+    """A history store, known by its Airflow connection."""
+
     # None is the local file.
     conn_id: str | None = None
     team: str | None = None
@@ -98,7 +100,7 @@ class StoreReader:
         return self.each([store], work).get(store)
 
     def each(self, stores: Iterable[Store], work: Callable[[sa.Connection], T | None]) -> dict[Store, T]:
-        """All at once. A store that is empty or cannot be read has no entry."""
+        """Runs `work` on all the stores at once. A store that is empty or cannot be read has no entry."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         started = {store: _start(store, work) for store in stores if store not in self._problems}
         found = {}
@@ -114,6 +116,7 @@ class StoreReader:
 
 
 def _start(store: Store, work: Callable[[sa.Connection], T]) -> "Future[T | None]":
+    """Starts `work` on a store, in a thread of its own."""
     future: Future[T | None] = Future()
 
     def read() -> None:

@@ -26,6 +26,8 @@ _MOST_OFFENDING_ROWS = 200
 
 @dataclass
 class Tab:
+    """What the Data quality tab shows."""
+
     task: Instance | None
     report: Report | None = None
     page: Page[int] | None = None
@@ -38,11 +40,12 @@ class Tab:
 
 
 def progress(task: Instance | None) -> str:
-    """Changes whenever the tab would."""
+    """A short text that changes whenever the tab would. The page polls it to know when to reload."""
     return f"{task.origin.try_number} {task.state} {task.started}" if task else "none"
 
 
 def current(origin: Origin, page: int) -> Tab:
+    """Builds the tab for a task instance's current try."""
     task = metadata.instance(origin)
     if not task:
         return Tab(None)
@@ -63,6 +66,8 @@ def current(origin: Origin, page: int) -> Tab:
 
 
 def stored(dag_id: str, run_id: str, page: int) -> tuple[StoredRun, Tab] | None:
+    """Builds the tab for one stored run. None if no store of this DAG has it."""
+
     def read(connection: sa.Connection) -> tuple[StoredRun, Tab] | None:
         run = reading.run_with_id(connection, run_id)
         return (run, _from_runs(connection, [run], page)) if run and run.origin.dag_id == dag_id else None
@@ -73,13 +78,17 @@ def stored(dag_id: str, run_id: str, page: int) -> tuple[StoredRun, Tab] | None:
 
 
 def _is_result(value: object) -> bool:
-    """Any task may push an XCom called `result`, and a custom XCom backend leaves only a reference."""
+    """Whether an XCom's value is one of our results.
+
+    Any task may push an XCom called `result`, and a custom XCom backend leaves only a reference.
+    """
     if not (isinstance(value, dict) and value.get("status") in SEVERITY_ORDER and value.get("checks") is not None):
         return False
     return "error" in value or {"base_time", "timezone", "spec", "notes", "statements"} <= value.keys()
 
 
 def _stored_try(connection: sa.Connection, task: Instance, pushed: Any, page: int) -> Tab | None:
+    """Builds the tab from the store. None if it has no run of this try, or disagrees with the XCom `pushed`."""
     latest = {run.base_time: run for run in reading.runs_of(connection, [task.origin]) if task.made(run)}
     runs = [latest[second] for second in sorted(latest)]
     if not runs or (_is_result(pushed) and pushed["status"] != worst(run.status for run in runs)):
