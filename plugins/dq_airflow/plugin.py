@@ -8,7 +8,6 @@ from urllib.parse import quote
 from airflow.sdk.plugins_manager import AirflowPlugin
 
 from dq_airflow.links import OVERVIEW_ROUTE, PAGES_PREFIX, TAB_NAME, TAB_ROUTE, TELLTALE_FIELD, pages_path
-from dq_airflow.params import register_time_format
 
 
 class LazyPages:
@@ -57,4 +56,6 @@ class DataQualityPlugin(AirflowPlugin):
 
     @classmethod
     def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        from dq_airflow.params import register_time_format
+
         register_time_format()
