@@ -46,6 +46,9 @@ class Outcome:
     def result(self) -> CheckResult:
         rule, verdict = self.check.rule, self.verdict
         details = dict(verdict.details)
+        details["thresholds"] = rule.shown_thresholds
+        if rule.group_by:
+            details["group_unit"] = rule.group_unit.value
         if bounds := [decimal_text(bound) for threshold in rule.thresholds for _, bound in threshold.bounds]:
             details["bounds"] = bounds
         if "measured" in details:

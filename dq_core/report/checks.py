@@ -8,11 +8,11 @@ from typing import NamedTuple, Protocol
 
 from dq_core.report import charts
 from dq_core.report.charts import Chart, Sample
-from dq_core.report.wording import amount, demands, moment, rough_amount
+from dq_core.report.wording import amount, moment, rough_amount
 from dq_core.result import SEVERITY_ORDER, CheckResult, Status
 
 # base_time, status, then as decimal text: value, measured, expected, low, high.
-Outcome = tuple[int, Status, str | None, str | None, str | None, str | None, str | None]
+ChartPoint = tuple[int, Status, str | None, str | None, str | None, str | None, str | None]
 _WENT = {"pass": "passed", "warn": "warned", "fail": "failed", "error": "errored"}
 
 
@@ -20,7 +20,7 @@ class Trend(Protocol):
     """What a history store knows of a check before its base time."""
 
     @property
-    def earlier(self) -> Sequence[Outcome]: ...
+    def earlier(self) -> Sequence[ChartPoint]: ...
     @property
     def streak(self) -> int: ...
     @property
@@ -28,19 +28,23 @@ class Trend(Protocol):
 
 
 class Figure(NamedTuple):
+    """A large chart with its caption."""
+
     caption: str
     unit: str
     chart: Chart
 
 
 def worst_first(checks: Sequence[CheckResult]) -> list[int]:
-    """Positions. What blocks the task leads, and equals keep the spec's order."""
+    """The checks' positions, sorted so that what blocks the task comes first. Ties keep the spec's order."""
     rank = SEVERITY_ORDER.index
     return sorted(range(len(checks)), key=lambda at: (-rank(checks[at].weight), -rank(checks[at].status)))
 
 
 @dataclass(frozen=True)
 class Row:
+    """One check, with the texts and charts that the page shows for it."""
+
     check: CheckResult
     zone: tzinfo | None
     # None with no store.
@@ -62,19 +66,29 @@ class Row:
 
     @property
     def demands(self) -> list[str]:
+        """What the rule expects, as short lines to show under the value."""
         check = self.check
         if band := check.details.get("band"):
             low, high = (rough_amount(float(band[edge]), check.unit) for edge in ("low", "high"))
             return [f"expected {low} to {high}"]
-        each = "each " * ("groups" in check.details)
-        return [each + demand if demand.startswith("must") else demand for demand in demands(check.assertion)]
+        if "thresholds" not in check.details:
+            # An older release stored only the assertion, and a shortened XCom may lack even that.
+            return [check.assertion] if check.assertion else []
+        lines = []
+        for threshold in check.details["thresholds"]:
+            if threshold["kind"] != "assertion":
+                lines.append(f"{threshold['kind']} when {threshold['text']}")
+            elif "groups" in check.details:
+                lines.append(f"each must be {threshold['text']}")
+            else:
+                lines.append(f"must be {threshold['text']}")
+        return lines
 
     @property
     def group_unit(self) -> str:
-        """A grouped check's own unit is a count of groups, so that of each group's value is read off the rule."""
-        if any("%" in demand for demand in self.demands):
-            return "share"
-        return "seconds" if self.check.metric.startswith("freshness") else "number"
+        """The unit of each group's value. The check's own unit is a count of groups."""
+        # A result from an older release does not have it.
+        return str(self.check.details.get("group_unit", "number"))
 
     @property
     def explanation(self) -> str:
@@ -83,7 +97,7 @@ class Row:
 
     @property
     def since(self) -> tuple[str, str] | None:
-        """A headline, and a line under it."""
+        """Since when the check has had its status: a headline and a line under it. None for a pass."""
         trend = self.trend
         if self.check.status == "pass" or not trend:
             return None
@@ -95,9 +109,11 @@ class Row:
         return "New in this run", f"{_WENT[status]} {moment(at, self.zone)}"
 
     def sparkline(self) -> Chart | None:
+        """The small chart in the row itself."""
         return charts.lay_out(self._judged, self._bounds(), charts.SMALL)
 
     def figures(self) -> list[Figure]:
+        """The large charts. A change rule has two: the measured value, and its change."""
         check = self.check
         judged = charts.lay_out(self._judged, self._bounds(), charts.LARGE)
         if not self._is_change:
@@ -106,14 +122,14 @@ class Row:
         unit = check.details.get("measured_unit", "number")
         samples = [
             Sample(at, status, _number(measured), _number(baseline), title=self._title(at, status, measured, unit))
-            for at, status, _, measured, baseline, *_ in self._outcomes
+            for at, status, _, measured, baseline, *_ in self._points
         ]
         pairs = (("Measured", unit, charts.lay_out(samples, (), charts.LARGE)), ("Change", check.unit, judged))
         return [Figure(caption, unit, chart) for caption, unit, chart in pairs if chart]
 
     @cached_property
-    def _outcomes(self) -> list[Outcome]:
-        """The last is this result's own, since the store's may be of a later try."""
+    def _points(self) -> list[ChartPoint]:
+        """The earlier runs, then this one. This run is not read from the store, which may hold a later try."""
         check, details = self.check, self.check.details
         band, baselines = details.get("band", {}), details.get("baselines") or [{}]
         expected = band.get("expected") or baselines[0].get("value")
@@ -122,10 +138,11 @@ class Row:
 
     @cached_property
     def _is_change(self) -> bool:
-        return any(measured is not None for _, _, _, measured, *_ in self._outcomes)
+        return any(measured is not None for _, _, _, measured, *_ in self._points)
 
     @cached_property
     def _judged(self) -> list[Sample]:
+        """The values that were compared with the thresholds."""
         # A baseline is in the measured unit, so it has no place on a chart of the change.
         return [
             Sample(
@@ -137,7 +154,7 @@ class Row:
                 _number(high),
                 self._title(at, status, value, self.check.unit),
             )
-            for at, status, value, _, expected, low, high in self._outcomes
+            for at, status, value, _, expected, low, high in self._points
         ]
 
     def _bounds(self) -> list[float]:
@@ -150,5 +167,7 @@ class Row:
 
 
 def _number(decimal: str | None) -> float | None:
-    """None too for one so large that a chart's arithmetic would overflow."""
-    return None if decimal is None or abs(float(decimal)) > 1e300 else float(decimal)
+    """A decimal text as a float. None if it is missing, or so large that a chart's arithmetic would overflow."""
+    if decimal is None or abs(float(decimal)) > 1e300:
+        return None
+    return float(decimal)

@@ -15,7 +15,9 @@ from dq_core.timevars.base import shift
 DAY = 86_400
 
 
-class Unit(IntEnum):
+class TimeUnit(IntEnum):
+    """The parts of a time format. A coarser unit compares as greater."""
+
     SECOND = 0
     MINUTE = 1
     HOUR = 2
@@ -25,15 +27,15 @@ class Unit(IntEnum):
 
 
 _TOKENS = {
-    "yyyy": (Unit.YEAR, "%Y"),
-    "yy": (Unit.YEAR, "%y"),
-    "mm": (Unit.MONTH, "%m"),
-    "dd": (Unit.DAY, "%d"),
-    "hh24": (Unit.HOUR, "%H"),
-    "hh12": (Unit.HOUR, "%I"),
-    "hh": (Unit.HOUR, "%I"),
-    "mi": (Unit.MINUTE, "%M"),
-    "ss": (Unit.SECOND, "%S"),
+    "yyyy": (TimeUnit.YEAR, "%Y"),
+    "yy": (TimeUnit.YEAR, "%y"),
+    "mm": (TimeUnit.MONTH, "%m"),
+    "dd": (TimeUnit.DAY, "%d"),
+    "hh24": (TimeUnit.HOUR, "%H"),
+    "hh12": (TimeUnit.HOUR, "%I"),
+    "hh": (TimeUnit.HOUR, "%I"),
+    "mi": (TimeUnit.MINUTE, "%M"),
+    "ss": (TimeUnit.SECOND, "%S"),
 }
 _TOKEN = "|".join(_TOKENS)
 _FORMAT = rf"(?:{_TOKEN})(?:[-:/_.T ]?(?:{_TOKEN}))*"
@@ -54,11 +56,13 @@ class Format:
 
     spelling: str
     pattern: str
-    units: tuple[Unit, ...]
+    units: tuple[TimeUnit, ...]
 
 
 @dataclass(frozen=True)
 class TimeVariable:
+    """A parsed time expression: a format, and a shift from the base time."""
+
     spelling: str = field(compare=False)
     format: Format
     # `${...}` counts from the business date, which is the day before the base time.
@@ -76,13 +80,18 @@ class TimeVariable:
 
     def surroundings(self, base: datetime) -> tuple[datetime, datetime]:
         """Two times around the whole day, month or year that it names."""
-        days = {Unit.YEAR: 366, Unit.MONTH: 31}.get(min(self.format.units), 1)
+        days = {TimeUnit.YEAR: 366, TimeUnit.MONTH: 31}.get(min(self.format.units), 1)
         return shift(self.moment(base), days=-days), shift(self.moment(base), days=days)
 
     @property
     def nominal_seconds(self) -> int:
         """The whole offset, with months of 31 days: for comparing two offsets, never for arithmetic."""
-        return (self.months * 31 + self.days - self.business) * DAY + self.seconds
+        return (self.months * 31 + self.days_from_base) * DAY + self.seconds
+
+    @property
+    def days_from_base(self) -> int:
+        """The shift in days, with the day from the base time back to the business date."""
+        return self.days - 1 if self.business else self.days
 
 
 def parse_format(text: str) -> Format:
@@ -92,7 +101,7 @@ def parse_format(text: str) -> Format:
     tokens = [piece for piece in pieces if piece.lower() in _TOKENS]
     units = tuple(_TOKENS[token.lower()][0] for token in tokens)
     neighbours = set(pairwise(units))
-    if "HH" in tokens or neighbours & {(Unit.HOUR, Unit.MONTH), (Unit.MONTH, Unit.SECOND)}:
+    if "HH" in tokens or neighbours & {(TimeUnit.HOUR, TimeUnit.MONTH), (TimeUnit.MONTH, TimeUnit.SECOND)}:
         raise Mistake(f'"{text}" is a Java pattern. Here the hour is hh24 and the minute is mi: yyyy-mm-dd hh24:mi:ss.')
     pattern = "".join(_TOKENS[piece.lower()][1] if piece.lower() in _TOKENS else piece.upper() for piece in pieces)
     return Format(text, pattern, units)
@@ -113,13 +122,14 @@ def parse_time_variable(spelling: str) -> TimeVariable | None:
             f'unknown time expression "{excerpt(spelling)}". Expected forms like $[yyyymmdd-1], $[hh24-1/24], '
             "$[add_months(yyyymm,-1)] or ${yyyymm}01."
         )
-    variable = (_business if spelling[1] == "{" else _scheduled)(spelling, match)
+    variable = _business(spelling, match) if spelling[1] == "{" else _scheduled(spelling, match)
     if max(abs(variable.months) * 31, abs(variable.days), abs(variable.seconds) // DAY) > _LONGEST_SHIFT_DAYS:
         raise Mistake(f"{spelling} is more than 500 years away.")
     return variable
 
 
 def _scheduled(spelling: str, match: re.Match[str]) -> TimeVariable:
+    """Builds a `$[...]` variable, which counts from the base time."""
     terms = _terms(match["offset"], spelling)
     months = sum(amount for amount, _ in _terms(match["months"] or "", spelling))
     # 24/24 is a day of elapsed time, and 1 a calendar day: they differ when daylight saving changes.
@@ -132,15 +142,16 @@ def _scheduled(spelling: str, match: re.Match[str]) -> TimeVariable:
 
 
 def _business(spelling: str, match: re.Match[str]) -> TimeVariable:
+    """Builds a `${...}` variable, which counts from the business date in the finest unit of its format."""
     terms = _terms(match["offset"], spelling)
     time_format = parse_format(match["format"] or match["month_format"])
     finest = min(time_format.units)
-    if match["months"] or finest < Unit.DAY or any(elapsed for _, elapsed in terms):
+    if match["months"] or finest < TimeUnit.DAY or any(elapsed for _, elapsed in terms):
         raise Mistake(f"{spelling}: ${{...}} knows only years, months and days. Use $[...] for the rest.")
     steps = trunc(sum(amount for amount, _ in terms))
-    if finest == Unit.DAY:
+    if finest == TimeUnit.DAY:
         return TimeVariable(spelling, time_format, business=True, days=steps)
-    return TimeVariable(spelling, time_format, business=True, months=steps * (12 if finest == Unit.YEAR else 1))
+    return TimeVariable(spelling, time_format, business=True, months=steps * (12 if finest == TimeUnit.YEAR else 1))
 
 
 def _terms(offset: str, spelling: str) -> list[tuple[Fraction, bool]]:

@@ -68,7 +68,7 @@ def dags_from_specs(
     defaults = dict(default_args or {})
     start = dag_args.get("start_date") or defaults.get("start_date")
     zone = timezone or defaults.get("timezone") or getattr(start, "tzinfo", None) or _airflow_zone()
-    builder = _Builder(folder, parse_zone(zone), read_cron(broken_schedule), tags, defaults, dag_args)
+    builder = _DagBuilder(folder, parse_zone(zone), read_cron(broken_schedule), tags, defaults, dag_args)
     # A task's process names the one DAG that it needs.
     wanted = get_parsing_context().dag_id
     dags = [
@@ -81,7 +81,9 @@ def dags_from_specs(
     return dags
 
 
-class _Builder:
+class _DagBuilder:
+    """Builds each spec's DAG, from its `schedule` and the arguments of dags_from_specs."""
+
     def __init__(
         self,
         folder: Path,
@@ -138,6 +140,7 @@ def _task_arguments(keys: ScheduleKeys) -> dict[str, Any]:
 
 
 def _marked_broken(dag_id: str, mistakes: str, tags: set[str]) -> dict[str, Any]:
+    """The DAG arguments that show a spec's mistakes in Airflow's UI."""
     # Indented, so that Markdown shows it as typed.
     listed = "".join(f"\n    {line}" for line in mistakes[:_MOST_SHOWN].splitlines())
     return {
@@ -149,15 +152,20 @@ def _marked_broken(dag_id: str, mistakes: str, tags: set[str]) -> dict[str, Any]
 
 
 def _given(**arguments: Any) -> dict[str, Any]:
+    """The arguments that are not None."""
     return {name: value for name, value in arguments.items() if value is not None}
 
 
 def _airflow_zone() -> str | tzinfo:
     name = conf.get("core", "default_timezone") or "utc"
-    return get_localzone() if name == "system" else "UTC" if name.lower() == "utc" else name
+    if name == "system":
+        return get_localzone()
+    return "UTC" if name.lower() == "utc" else name
 
 
 def _pendulum_zone(zone: tzinfo) -> pendulum.Timezone | pendulum.FixedTimezone:
     offset = zone.utcoffset(None)
     name = getattr(zone, "key", None)
-    return pendulum.Timezone(name) if name else pendulum.FixedTimezone(int(offset.total_seconds()) if offset else 0)
+    if name:
+        return pendulum.Timezone(name)
+    return pendulum.FixedTimezone(int(offset.total_seconds()) if offset else 0)
