@@ -92,6 +92,14 @@ TABLES = {
         "INSERT INTO mirror SELECT * FROM orders WHERE id % 50021",
         "UPDATE mirror SET amount = amount + 1 WHERE id % 30011 = 0",
     ],
+    "visits": ["CREATE TABLE visits (code INT NOT NULL) SELECT seq * 7 AS code FROM seq_1_to_20000"],
+    "buyers": ["CREATE TABLE buyers (code INT NOT NULL) SELECT seq AS code FROM seq_1_to_100000"],
+    "orders_view": ["CREATE OR REPLACE VIEW orders_view AS SELECT * FROM orders_copy"],
+    "files": [
+        "CREATE TABLE files (id INT PRIMARY KEY, body LONGBLOB)",
+        "INSERT INTO files SELECT seq, REPEAT(MD5(seq), 65536) FROM seq_1_to_100",
+    ],
+    **{f"shard_{n}": [f"CREATE TABLE shard_{n} (id INT PRIMARY KEY) SELECT 1 AS id, 2 AS v"] for n in range(50)},
     "wide": [
         f"CREATE TABLE wide (id INT PRIMARY KEY, dt CHAR(8) NOT NULL, {' INT, '.join(_WIDE)} INT, KEY by_dt (dt))",
         "INSERT INTO wide SELECT seq, 20260301 + (seq - 1) DIV 30000, "

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dq_core.engines.base import DEFAULT_QUERY_TIMEOUT
-from dq_core.engines.jobs import Checkpoint
+from dq_core.engines.checkpoint import Checkpoint
 from dq_core.engines.sources import Address
 from dq_core.evaluate.points import Acceptance
 from dq_core.evaluate.rule_history import RuleHistory

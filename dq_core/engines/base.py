@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import ClassVar
 
-from dq_core.engines.jobs import Checkpoint, Job
+from dq_core.engines.checkpoint import Checkpoint, Job
 from dq_core.engines.rows import Rows
 from dq_core.errors import Cancelled, RuleError, UsageError, or_error
 from dq_core.filters.partitions import Partition

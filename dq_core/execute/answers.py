@@ -37,10 +37,11 @@ class _GroupValues:
 
 
 class Answers:
-    def __init__(self) -> None:
+    def __init__(self, earlier: "Answers | None" = None) -> None:
+        """Starts with `earlier`'s single numbers, each of which stands until it is measured again."""
         # For each measure that gives one number: that number, or the reason why there is none.
-        self.cells: dict[Measure, object] = {}
-        self._sql: dict[Measure, str] = {}
+        self.cells: dict[Measure, object] = dict(earlier.cells) if earlier else {}
+        self._sql: dict[Measure, str] = dict(earlier._sql) if earlier else {}
         self._grouped: dict[Groups, list[_GroupAnswer]] = defaultdict(list)
 
     def record(self, work: Scan | Cell, result: ScanRows | RuleError, sql: str | None) -> None:

@@ -23,16 +23,16 @@ class Measurements:
         """Does all the measuring. Raises Waiting if jobs are running and the caller has asked to defer."""
         self._sessions, self._rounds = sessions, rounds
         self._has_begun = False
-        planned = [_LaneRun(lane, sessions) for lane in sessions.plan(bound_checks)]
+        planned = [_LaneRun(lane, sessions, Answers()) for lane in sessions.plan(bound_checks)]
         self._lane_of = {check: run for run in planned for check in run.lane.stand_ins}
-        # In the same rounds and lanes, so that both plans see one snapshot.
-        verifying = [self._plain_run(run, list(filter(self._is_verified, run.lane.stand_ins))) for run in planned]
-        self._verified_by = {check: run for run in verifying for check in run.lane.stand_ins}
-        self._measure([*planned, *verifying])
+        self._measure(planned)
 
+        # In the same lanes, so that both plans see one snapshot.
         fallbacks = [self._plain_run(run, run.refused_stand_ins()) for run in planned]
-        self._measure(fallbacks)
+        verifying = [self._plain_run(run, run.to_verify()) for run in planned]
+        self._measure([*fallbacks, *verifying])
         self._lane_of |= {check: run for run in fallbacks for check in run.lane.stand_ins}
+        self._verified_by = {check: run for run in verifying for check in run.lane.stand_ins}
 
     def reading(self, bound_check: BoundCheck) -> Reading:
         """Raises RuleError for a check that could not be measured."""
@@ -48,11 +48,11 @@ class Measurements:
     def sql(self, bound_check: BoundCheck) -> list[str]:
         return self._lane_of[bound_check].answers.sql(self.as_measured(bound_check))
 
-    def _is_verified(self, bound_check: BoundCheck) -> bool:
-        return any(self._sessions.of(source).verifies for source in bound_check.sources)
-
     def _plain_run(self, beside: "_LaneRun", bound_checks: Sequence[BoundCheck]) -> "_LaneRun":
-        return _LaneRun(plain_lane(bound_checks, beside.lane.number), self._sessions, plain=True)
+        """Measures the checks again with no optimizer. A source that has none is not asked again."""
+        lane = plain_lane(bound_checks, beside.lane.number)
+        lane = replace(lane, work=[work for work in lane.work if self._sessions.of(work.source).optimizer])
+        return _LaneRun(lane, self._sessions, Answers(beside.answers), plain=True)
 
     def _measure(self, runs: Sequence["_LaneRun"]) -> None:
         while any(run.steps for run in runs):
@@ -68,10 +68,10 @@ class Measurements:
 class _LaneRun:
     """One lane of a plan as it runs: what it has still to ask, and what it has been told."""
 
-    def __init__(self, lane: Lane, sessions: Sessions, *, plain: bool = False) -> None:
+    def __init__(self, lane: Lane, sessions: Sessions, answers: Answers, *, plain: bool = False) -> None:
         self.lane, self._sessions, self._plain = lane, sessions, plain
         self.steps = [Step(work) for work in lane.work]
-        self.answers = Answers()
+        self.answers = answers
 
     def take_requests(self) -> list[tuple[Step, Request[list[ScanRows]]]]:
         steps, self.steps = self.steps, []
@@ -105,11 +105,18 @@ class _LaneRun:
     def read_sizes(self) -> None:
         """A table's size comes from metadata, and needs no statement."""
         measures = (measure for check in self.lane.stand_ins.values() for measure in check.value.measures())
-        for size in dict.fromkeys(measure for measure in measures if isinstance(measure, Size)):
-            self.answers.cells[size] = or_error(self._sessions.of(size.source).size, size.table, size.partition)
+        for size in measures:
+            if isinstance(size, Size) and size not in self.answers.cells:
+                self.answers.cells[size] = or_error(self._sessions.of(size.source).size, size.table, size.partition)
 
     def reading(self, bound_check: BoundCheck) -> Reading:
         return self.answers.reading(bound_check, self.lane.stand_ins[bound_check])
+
+    def to_verify(self) -> list[BoundCheck]:
+        """The checks that read a source under `optimize=verify`, and that have a reading to compare."""
+        verified = {session.catalog for session in self._sessions if session.verifies}
+        checks = [check for check in self.lane.stand_ins if verified and verified & check.sources]
+        return [check for check in checks if not isinstance(or_error(self.reading, check), RuleError)]
 
     def refused_stand_ins(self) -> list[BoundCheck]:
         """The checks whose stand-in the server did not take. It may still take their plain statements."""

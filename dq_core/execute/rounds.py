@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from dq_core.engines.base import Session, Statement
-from dq_core.engines.jobs import KeptResults, Reply, Waiting
+from dq_core.engines.checkpoint import KeptResults, Reply, Waiting
 from dq_core.engines.rows import Rows
 from dq_core.errors import Cancelled, RuleError, or_error
 from dq_core.execute.sessions import Sessions
@@ -54,14 +54,14 @@ class Rounds:
         holds_snapshot = False
         for session in self._sessions:
             statements = [request.statement for request in requests if request.source is session.catalog]
-            if not statements:
-                session.end_snapshot()
-            elif session.dialect.bills_by_job:
+            if session.dialect.bills_by_job:
                 for statement in statements:
                     _log(session, statement)
                 session.submit(statements)
-            else:
-                holds_snapshot = same_snapshot
+            elif same_snapshot and (statements or session.verifies):
+                holds_snapshot = True
+            elif not statements:
+                session.end_snapshot()
         # Jobs first, so that no snapshot opens on another source while they queue.
         self._wait(may_defer=self._defer and not holds_snapshot and not self._results.overflowed)
 

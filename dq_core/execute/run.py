@@ -10,7 +10,7 @@ from dq_core.compile.checks import BoundCheck
 from dq_core.compile.compiler import Compiler
 from dq_core.compile.reader import Memory
 from dq_core.engines.base import Session, Settings, Source
-from dq_core.engines.jobs import Waiting
+from dq_core.engines.checkpoint import Waiting
 from dq_core.errors import RuleError, SpecError, or_error
 from dq_core.evaluate.readings import Verdict
 from dq_core.execute.dry_run import build_all

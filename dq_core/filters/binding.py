@@ -70,7 +70,7 @@ class _Binder:
         return _settle(node.map(partial(self.bind, scopes=scopes, outputs=outputs)))
 
     def _select(self, query: t.Select, scopes: _Scopes) -> t.Select:
-        sources: list[t.Source] = []
+        sources: list[t.From] = []
         visible: tuple[_Visible, ...] = ()
         for source in query.sources:
             table = source.table
@@ -81,7 +81,7 @@ class _Binder:
                 table = self.bind(table, scopes)  # type: ignore[assignment]
             visible += (_Visible(typed.lower(), self._fresh_alias(typed), facts),)
             on = source.on and self.bind(source.on, (*scopes, visible))
-            sources.append(t.Source(table, visible[-1].alias, source.join, on))
+            sources.append(t.From(table, visible[-1].alias, source.join, on))
         inside = partial(self.bind, scopes=(*scopes, visible))
         aliases = {item.alias.lower() for item in query.items if item.alias}
         # Later clauses may name an item by its alias.

@@ -246,21 +246,21 @@ class _TreeBuilder(lark.Transformer[lark.Token, Node]):
     def all_columns(self, _star: str) -> Node:
         return t.Item(t.STAR)
 
-    def sources(self, _from: str, *sources: t.Source) -> tuple[t.Source, ...]:
+    def sources(self, _from: str, *sources: t.From) -> tuple[t.From, ...]:
         return sources
 
-    def joined(self, source: t.Source) -> Node:
+    def joined(self, source: t.From) -> Node:
         return source
 
-    def join(self, keyword: str, source: t.Source, on: Node | None) -> Node:
+    def join(self, keyword: str, source: t.From, on: Node | None) -> Node:
         return replace(source, join=keyword.upper(), on=on and _condition(on))
 
     def source(self, table: t.Name | t.Query, alias: str | None) -> Node:
         if alias and alias.lower() in ("full", "natural"):
             raise Mistake(f"{alias.upper()} JOIN is not part of the filter language. {_USE_NATIVE}")
         if isinstance(table, t.Name):
-            return t.Source(TableName(table.parts), alias, moves=table.moves)
-        return t.Source(table, alias)
+            return t.From(TableName(table.parts), alias, moves=table.moves)
+        return t.From(table, alias)
 
     def alias(self, *words: lark.Token) -> str:
         return self.name(words[-1]).parts[0]

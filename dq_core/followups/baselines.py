@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from dq_core.compile.checks import BoundCheck
 from dq_core.engines.base import Session
-from dq_core.engines.jobs import Checkpoint
+from dq_core.engines.checkpoint import Checkpoint
 from dq_core.errors import RuleError, SpecError
 from dq_core.evaluate import needs
 from dq_core.evaluate.points import Point, PointValue

@@ -26,7 +26,9 @@ def unpack(packed: bytes) -> Any:
 def pack_point(value: PointValue) -> bytes | None:
     if isinstance(value, Mapping):
         return pack({"groups": [[key, str(number)] for key, number in value.items()]})
-    return None if value is None else pack({"schema": value} if isinstance(value, tuple) else {"number": str(value)})
+    if isinstance(value, tuple):
+        return pack({"schema": value})
+    return None if value is None else pack({"number": str(value)})
 
 
 def unpack_point(packed: bytes | None) -> PointValue:

@@ -168,9 +168,11 @@ def in_units_of(difference: Value, unit: Value) -> Value:
 def exact(cell: object) -> int | Fraction | None:
     if cell is None or type(cell) is int:
         return cell
+    if isinstance(cell, bool):
+        return int(cell)
     try:
         # A float goes through its shortest text, so that a stored 0.1 equals a typed 0.1.
-        number = cell if isinstance(cell, Decimal) else Decimal(int(cell) if isinstance(cell, bool) else str(cell))
+        number = cell if isinstance(cell, Decimal) else Decimal(str(cell))
     except InvalidOperation:
         raise RuleError(f"expected a number, but got a value of type {type(cell).__name__}.", "bad_value") from None
     if not number.is_finite() or (number and abs(number.adjusted()) > _MOST_EXPONENT):

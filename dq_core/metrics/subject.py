@@ -13,7 +13,7 @@ from dq_core.sql.node import Node
 from dq_core.sql.tables import Kind, TableFacts
 
 
-class Reader(Protocol):
+class TextReader(Protocol):
     """Turns the SQL and names in a rule's keys into checked trees, for one source and base time."""
 
     def text(self, text: str) -> str: ...
@@ -41,7 +41,7 @@ class Subject:
     columns: tuple[t.Column, ...]
     options: Options
     base: datetime
-    reader: Reader
+    reader: TextReader
 
     @property
     def column(self) -> t.Column:

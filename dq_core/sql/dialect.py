@@ -195,7 +195,7 @@ class Dialect:
     def item_sql(self, node: t.Item) -> str:
         return self.write(node.value) + (f" AS {self.quote(node.alias)}" if node.alias else "")
 
-    def source_sql(self, node: t.Source) -> str:
+    def from_sql(self, node: t.From) -> str:
         table = self.write(node.table) if isinstance(node.table, TableName) else f"({self.write(node.table)})"
         alias = f" {self.quote(node.alias)}" if node.alias else ""
         return table + alias + (f" ON {self.write(node.on)}" if node.on else "")

@@ -201,7 +201,9 @@ class Item(Node):
     alias: str | None = None
 
 
-class Source(Node):
+class From(Node):
+    """One table, or derived table, in a FROM clause."""
+
     table: "TableName | Query"
     alias: str | None = None
     # How it joins the sources before it: a comma, or words such as LEFT JOIN.
@@ -216,7 +218,7 @@ class Source(Node):
 
 class Select(Node):
     items: tuple[Item, ...]
-    sources: tuple[Source, ...] = ()
+    sources: tuple[From, ...] = ()
     where: tuple[Node, ...] = ()
     group_by: tuple[Node, ...] = ()
     having: Node | None = None
@@ -268,12 +270,16 @@ ALWAYS = Compare("=", ONE, ONE)
 
 def all_of(parts: Iterable[Node]) -> Node:
     flat = tuple(conjunct for part in parts for conjunct in conjuncts(part))
-    return And(flat) if len(flat) > 1 else flat[0] if flat else ALWAYS
+    if not flat:
+        return ALWAYS
+    return And(flat) if len(flat) > 1 else flat[0]
 
 
 def any_of(parts: Iterable[Node]) -> Node:
     flat = tuple(option for part in parts for option in (part.parts if isinstance(part, Or) else (part,)))
-    return Or(flat) if len(flat) > 1 else flat[0] if flat else NEVER
+    if not flat:
+        return NEVER
+    return Or(flat) if len(flat) > 1 else flat[0]
 
 
 def conjuncts(condition: Node) -> tuple[Node, ...]:
@@ -292,7 +298,7 @@ def only_when(condition: Node | None, value: Node) -> Node:
 def select(*values: Node, source: "TableName | Query", where: Iterable[Node] = ()) -> Select:
     """A SELECT from one source. A derived table gets the alias that MySQL demands."""
     items = tuple(value if isinstance(value, Item) else Item(value) for value in values)
-    return Select(items, (Source(source, None if isinstance(source, TableName) else "dq_rows"),), tuple(where))
+    return Select(items, (From(source, None if isinstance(source, TableName) else "dq_rows"),), tuple(where))
 
 
 @kept

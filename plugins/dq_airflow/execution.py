@@ -17,7 +17,7 @@ from dq_airflow import connections, outputs
 from dq_airflow.base_time import base_times, business_zone
 from dq_airflow.job_state import JobState
 from dq_core.arguments import read_timeout, read_variables
-from dq_core.engines.jobs import Checkpoint, Waiting
+from dq_core.engines.checkpoint import Checkpoint, Waiting
 from dq_core.engines.sources import Address
 from dq_core.errors import Cancelled, UsageError
 from dq_core.execute.run import Run
@@ -156,6 +156,7 @@ class Execution:
         # Airflow does not enforce execution_timeout on a deferred task.
         started: datetime | None = self._ti.start_date
         limit = operator.execution_timeout
-        expiry = (started.timestamp() if started else time.time()) + limit.total_seconds() if limit else None
+        since = started.timestamp() if started else time.time()
+        expiry = since + limit.total_seconds() if limit else None
         trigger = JobsTrigger(watched(waiting.jobs, conn_ids), expiry)
         operator.defer(trigger=trigger, method_name="resume", kwargs={"jobs": checkpoint.to_json()})

@@ -4,7 +4,7 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from dq_core.engines.jobs import Checkpoint
+from dq_core.engines.checkpoint import Checkpoint
 
 _KEY = "dq_core_jobs"
 

@@ -10,7 +10,7 @@ from airflow.sdk import BaseHook
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 
 if TYPE_CHECKING:
-    from dq_core.engines.jobs import Job
+    from dq_core.engines.checkpoint import Job
     from dq_core.engines.maxcompute.service import Service
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 15.0

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 from dq_core import api
 from dq_core.arguments import base_time
-from dq_core.engines import jobs
-from dq_core.engines.jobs import Checkpoint, Waiting
+from dq_core.engines.checkpoint import Checkpoint, Waiting
 from dq_core.engines.rows import cell_from_json, cell_to_json
 from dq_core.execute.run import Run
 from dq_core.spec.loading import load_spec
@@ -114,6 +113,11 @@ def test_a_deferred_run_over_mysql_and_maxcompute_sends_no_statement_twice(both)
     ]
 
 
+def test_verifying_mysql_costs_no_further_job(both):
+    both.urls["shop"] += "?optimize=verify"
+    assert (both.go(defer=False).checks[6].value, len(both.service.jobs)) == ("0", 2)
+
+
 def test_the_checkpoint_holds_no_failed_row_and_no_secret(both):
     both.mysql.execute("INSERT INTO t VALUES ('20260305', 'Private Street', NULL, '2026-03-05 07:07:07')")
     both.defer_twice()
@@ -131,7 +135,7 @@ def test_a_table_that_is_swapped_during_a_deferral_is_measured_again(both):
 
 
 def test_results_too_big_to_keep_make_the_run_wait_rather_than_ask_again(both, monkeypatch):
-    monkeypatch.setattr(jobs, "MOST_KEPT_BYTES", 100)
+    monkeypatch.setattr("dq_core.engines.checkpoint.MOST_KEPT_BYTES", 100)
     assert both.go() is not None
     assert max(both.sent.values()) == 1
 

@@ -10,7 +10,7 @@ import pytest
 
 from dq_core import api
 from dq_core.arguments import base_time
-from dq_core.engines.jobs import Checkpoint, Waiting
+from dq_core.engines.checkpoint import Checkpoint, Waiting
 from dq_core.engines.maxcompute import service, session
 from dq_core.execute.run import Run
 from dq_core.spec.loading import load_spec

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from dq_core.engines.base import Session, Settings, Statement, named_zone, no_size, without_row_values
-from dq_core.engines.jobs import Job
+from dq_core.engines.checkpoint import Job
 from dq_core.engines.maxcompute import estimates, metadata
 from dq_core.engines.maxcompute.results import read_rows, result_text
 from dq_core.engines.maxcompute.service import Service

@@ -38,7 +38,7 @@ def _elsewhere(node: Node, around: t.Select) -> Node:
             return t.Compare(">", _elsewhere(count_rows(query), around), t.ZERO)
         case t.InQuery(_, query) if _outer_tables(query):
             _refuse("a correlated IN, = ANY or <> ALL under OR or CASE")
-        case t.Source(t.Select() | t.Union() as derived) if _outer_tables(derived):
+        case t.From(t.Select() | t.Union() as derived) if _outer_tables(derived):
             _refuse("a correlated subquery with grouping, LIMIT or UNION here")
         case t.Select():
             if _outer_tables(node) - _declared(around):

@@ -13,7 +13,7 @@ import pymysql
 from pymysql.cursors import SSCursor
 
 from dq_core.engines.base import Session, Statement, without_row_values
-from dq_core.engines.jobs import Reply
+from dq_core.engines.checkpoint import Reply
 from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.engines.mysql.faults import HARMLESS_WARNINGS, reason_for
 from dq_core.engines.rows import Rows, batches

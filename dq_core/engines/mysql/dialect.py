@@ -29,8 +29,8 @@ class MySqlDialect(Dialect):
         text = with_zero_dates(scan("".join(map(str, condition.parts)), self.lexicon), names, negated=negated)
         return replace(condition, parts=(text,))
 
-    def source_sql(self, node: t.Source) -> str:
-        sql = super().source_sql(replace(node, on=None))
+    def from_sql(self, node: t.From) -> str:
+        sql = super().from_sql(replace(node, on=None))
         if node.index is not None:
             # Under FORCE INDEX, MySQL 8 does not look into the index, and estimates one row.
             sql += f" USE INDEX ({node.index and self.quote(node.index)})"
@@ -45,7 +45,7 @@ class MySqlDialect(Dialect):
         sources = tuple(replace(source, ignored=self._misleading_indexes(source, named)) for source in node.sources)
         return super().select_sql(replace(node, sources=sources))
 
-    def _misleading_indexes(self, source: t.Source, named: set[str]) -> tuple[str, ...]:
+    def _misleading_indexes(self, source: t.From, named: set[str]) -> tuple[str, ...]:
         """MySQL 8 would search these for DATE(ts), and both servers for a virtual column that holds it."""
         table = self.tables.get(source.table) if isinstance(source.table, TableName) else None
         zoned = table.zoned_indexes.items() if table and source.index is None else ()

@@ -40,8 +40,12 @@ class Tls:
         verify = given.get("verify_cert", given.get("verify_mode", "ca" in files or "capath" in files))
         if _on(given.get("verify_identity")) or _on(given.get("check_hostname")):
             implied = "VERIFY_IDENTITY"
+        elif _on(verify):
+            implied = "VERIFY_CA"
+        elif files or "required" in given:
+            implied = "REQUIRED"
         else:
-            implied = "VERIFY_CA" if _on(verify) else "REQUIRED" if files or "required" in given else "PREFERRED"
+            implied = "PREFERRED"
         mode = "DISABLED" if _on(given.get("disabled")) else str(given.get("mode", implied)).upper().replace("-", "_")
         if mode not in _TLS_MODES:
             raise UsageError(f'unknown ssl_mode "{mode}". The modes are {", ".join(_TLS_MODES)}.')

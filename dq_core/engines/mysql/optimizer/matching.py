@@ -42,7 +42,7 @@ def differing_keys_by_join(measure: DifferingKeys) -> t.Select | None:
         count = t.Arithmetic("-", count, t.Call("COUNT", (shared,)))
     same_key = t.all_of(t.Compare("=", a, b) for a, b in slots[: len(keys)])
     return t.Select(
-        (t.Item(count),), (t.Source(mine, "dq_primary"), t.Source(theirs, "dq_reference", "LEFT JOIN", same_key))
+        (t.Item(count),), (t.From(mine, "dq_primary"), t.From(theirs, "dq_reference", "LEFT JOIN", same_key))
     )
 
 

@@ -111,7 +111,7 @@ class Narrowing:
         return both if rest and pays(both := t.any_of([guess, rest])) else None
 
     def _from(self, index: str, query: t.Select, where: tuple[Node, ...]) -> t.Select:
-        return replace(query, sources=(t.Source(self._table.name, index=index),), where=where)
+        return replace(query, sources=(t.From(self._table.name, index=index),), where=where)
 
 
 def _within(key: t.Column, low: object, high: object) -> Node | None:

@@ -67,7 +67,7 @@ class ReferenceCopies:
         one_integer = [column.kind for match in search.where for column in t.columns_in(match)] == [Kind.INTEGER] * 2
         return one_integer and copied <= min(checked, _FIT_IN_MEMORY)
 
-    def _as_compared(self, value: Node, mine: Node, key: t.Column, source: t.Source) -> Node:
+    def _as_compared(self, value: Node, mine: Node, key: t.Column, source: t.From) -> Node:
         """An index serves only in the collation that the comparison has."""
         assert isinstance(source.table, t.Select)
         columns = [self._column(self.query, mine), self._column(source.table, value)]

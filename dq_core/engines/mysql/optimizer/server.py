@@ -37,7 +37,7 @@ class Server:
         if not (table.is_big and grouping.can_sort_by(table, by)):
             return False
         items = tuple(map(t.Item, dict.fromkeys(by)))
-        rows = t.Select(items, (t.Source(table.name, index=""),), limit=grouping.SAMPLE_ROWS)
+        rows = t.Select(items, (t.From(table.name, index=""),), limit=grouping.SAMPLE_ROWS)
         query = t.select(t.COUNT_ALL, source=replace(t.select(t.STAR, source=rows), distinct=True))
         if query not in self._sampled:
             found = or_error((connection or self._first).fetch_once, MySqlDialect().write(query))

@@ -83,6 +83,6 @@ def _beside_conditions(node: N, rows: Slice, ranges: tuple[Node, ...]) -> N:
     if isinstance(node, t.Native):
         # In custom SQL, the conditions stand where ${filter} did.
         return node.map(lambda part: t.all_of([*ranges, part]) if holds_them(part) else part)
-    if isinstance(node, t.Select) and node.sources == (t.Source(rows.table),) and holds_them(*node.where):
+    if isinstance(node, t.Select) and node.sources == (t.From(rows.table),) and holds_them(*node.where):
         return replace(node, where=tuple(dict.fromkeys(ranges + node.where)))
     return node.map(lambda child: _beside_conditions(child, rows, ranges))
