@@ -92,7 +92,7 @@ def spec_file(tables, rules, **dataset):
 
 
 def by_dq(shape, server, optimize):
-    """Seconds in process, peak megabytes as a process, and the first rule's last value, which is None after an error."""
+    """Seconds in process, peak megabytes as a process, and the first rule's last value (None after an error)."""
     last = BASE.isoformat()
     first = (BASE - timedelta(days=shape.days - 1)).isoformat()
     command = ["backfill", "--from", first, "--to", last] if shape.days > 1 else ["run", "--at", last]

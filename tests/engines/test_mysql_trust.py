@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from dq_core.execute import cells
+from dq_core.engines import rows as engine_rows
 from tests.conftest import MYSQL84
 from tests.support import servers
 from tests.support.backends import MySql, outcomes
@@ -163,7 +163,7 @@ def test_nan_meets_no_bound(duck):
 
 def test_groups_that_do_not_fit_the_disk_are_their_rules_error(mariadb, monkeypatch):
     mariadb.create("t", {"k": "int"}, [(n,) for n in range(12_000)])
-    monkeypatch.setattr(cells, "SpooledTemporaryFile", lambda _: open("/dev/full", "w+b"))  # noqa: PTH123, SIM115
+    monkeypatch.setattr(engine_rows, "SpooledTemporaryFile", lambda _: open("/dev/full", "w+b"))  # noqa: PTH123, SIM115
     grouped, after = mariadb.run(
         ["row_count(group_by=k) = 1", {"assertion": "n = 1", "n": {"query": "SELECT 1"}}]
     ).checks

@@ -40,7 +40,8 @@ def constant_day(value: Node) -> datetime | None:
             case t.Moment(midnight, Kind.DATE):
                 return midnight
             case t.Call(name, (t.Text(text) as spelt, t.Text(pattern))) if name.lower() == "str_to_date":
-                return constant_day(spelt) if pattern == ("%Y-%m-%d" if "-" in text else "%Y%m%d") else None
+                own_pattern = "%Y-%m-%d" if "-" in text else "%Y%m%d"
+                return constant_day(spelt) if pattern == own_pattern else None
             case t.Call(name, (start, t.Phrase() as step)) | t.Arithmetic(name, start, t.Phrase() as step):
                 day, days = constant_day(start), _interval_days(step)
                 if day and days is not None and name.lower() in _SIGNS:

@@ -77,15 +77,14 @@ class Narrowing:
         expected = [connection.expected_rows(self._write(query)) for _, query in options]
         rows = min(expected)
         # InnoDB never estimates a range at more than half the table.
-        if not FEWEST_ROWS <= rows < 0.49 * (self._table.rows or 0):
+        under_half = 0.49 * (self._table.rows or 0)
+        if not FEWEST_ROWS <= rows < under_half:
             return None
         index, selected = options[expected.index(rows)]
 
         def pays(ranges: Node) -> bool:
             in_range = self._from("PRIMARY", keys, (ranges,))
-            return connection.expected_rows(self._write(in_range)) <= min(
-                _LOOK_UP_COST * rows, 0.49 * (self._table.rows or 0)
-            )
+            return connection.expected_rows(self._write(in_range)) <= min(_LOOK_UP_COST * rows, under_half)
 
         # The index's two ends tell for next to nothing whether the rows are scattered.
         order = [t.Column(name) for name in dict.fromkeys((*index.columns, key.name))]
