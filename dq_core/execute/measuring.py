@@ -37,7 +37,9 @@ class Measurements:
     def reading(self, bound_check: BoundCheck) -> Reading:
         """Raises RuleError for a check that could not be measured."""
         reading = self._lane_of[bound_check].reading(bound_check)
-        if plain := self._verified_by.get(bound_check):
+        plain = self._verified_by.get(bound_check)
+        # The same SQL twice proves nothing, and may differ by the clock.
+        if plain and plain.answers.sql(bound_check) != self.sql(bound_check):
             refuse_difference(bound_check, reading, plain.reading(bound_check))
         return reading
 

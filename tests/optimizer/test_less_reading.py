@@ -40,6 +40,33 @@ def test_one_scan_stays_where_most_rows_must_be_read_anyway(db, rules):
     assert len(both_ways(db, spec_of(rules)).statements) == 1
 
 
+# A column's type, its rare stored value, and values to look for. The first fits the column.
+SEARCHED = [
+    ("VARCHAR(6) COLLATE utf8mb4_unicode_ci", "straße", ["'straße'", "'strasse'", "'straße x'"]),
+    ("INT", 2, ["2", "1.5", "2.4", "'2'", "99999999999"]),
+    ("TINYINT", 127, ["127", "128", "383"]),
+    ("YEAR", 2030, [None, "30", "2030"]),
+    ("DECIMAL(4,1)", "0.1", [None, "0.14", "0.1"]),
+    ("DATETIME", "2026-03-01", ["'2026-03-01'", "'2026-03-01 00:00:00.4'"]),
+    ("DATE", "2026-03-01", ["'2026-03-01'", "'2026-03-01 00:00:01'"]),
+    ("ENUM('z', '1', '', 'q')", "z", ["'z'", "''", "'nope'", "'Z'"]),
+]
+
+
+@pytest.mark.parametrize(("kind", "rare", "sought"), SEARCHED)
+def test_an_index_is_searched_only_for_a_value_that_fits_its_column(db, kind, rare, sought):
+    common = {"VAR": "q", "ENU": "q", "DAT": "2020-01-01", "YEA": 2001}.get(kind[:3], 9)
+    rows = [(rare, 1), ("no such" if "ENUM" in kind else None, 1), *[(common, 5)] * 300]
+    db.create("t", {"k": kind, "n": "int"}, rows, extra="KEY (k), KEY (n)")
+    db.execute("ANALYZE TABLE t")
+    for value, form in product(
+        filter(None, sought), ["k = {}", "k IN ({0}, {0})", "k BETWEEN {0} AND {0}", "n = 1 AND k = {}"]
+    ):
+        result = both_ways(db, spec_of([{"assertion": "row_count = 0", "filter": form.format(value)}]))
+        if value == sought[0] and form == "k = {}":
+            assert (result.checks[0].value, "CASE" in result.checks[0].sql) == ("1", False)
+
+
 @pytest.mark.parametrize(
     ("view", "by_index"),
     [("SELECT * FROM t", True), ("SELECT at + INTERVAL 1 HOUR AS at FROM t", False), ("SELECT at FROM t UNION ALL SELECT at FROM t", False)],
@@ -73,6 +100,25 @@ def test_days_that_overlap_share_no_scan(db):
     fill(db, keys="")
     spec = spec_of(["sum(n) > 0"], filter="query: dt >= '$[yyyymmdd-2]' AND dt <= '$[yyyymmdd-1]'")
     assert len({sql for day in run(db, spec, range(3)) for sql in day.statements}) == 3
+
+
+@pytest.mark.parametrize("prefix", ["", "query: "])
+def test_a_random_sample_is_not_drawn_twice(db, prefix):
+    fill(db, keys="")
+    spec = spec_of(["row_count > 0"], filter=f"{prefix}dt = '$[yyyymmdd-1]' AND RAND(1) < 0.5")
+    optimized, plain = (run(db, spec, range(3), optimize=way) for way in ("on", "off"))
+    assert list(map(outcomes, optimized)) == list(map(outcomes, plain))
+
+
+def test_a_text_of_any_length_still_finds_its_equal(db):
+    for table, kind, key in (("t", "TEXT", "strasse"), ("u", "VARCHAR(6)", "straße")):
+        db.create(table, {"k": f"{kind} COLLATE utf8mb4_unicode_ci"}, [(key,)] * 100)
+        db.execute(f"ANALYZE TABLE {table}")
+    rules = [
+        {"assertion": "violation_count = 0", "condition": "NOT EXISTS (SELECT 1 FROM u WHERE u.k = t.k)"},
+        {"assertion": "orphan_count(k) = 0", "references": {"table": "u"}},
+    ]
+    assert outcomes(both_ways(db, spec_of(rules))) == [("fail", "100"), ("pass", "0")]
 
 
 KEY_TYPES = {

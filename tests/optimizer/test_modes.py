@@ -38,6 +38,11 @@ def test_verify_sends_both(orders):
     assert (both.statements, outcomes(both)) == ([*on.statements, *off.statements], [("pass", "1790")])
 
 
+def test_verify_does_not_blame_the_optimizer_for_the_clock(orders):
+    rule = {"assertion": "age > 0", "age": {"query": "SELECT TIMESTAMPDIFF(MICROSECOND, '2020-01-01', NOW(6))"}}
+    assert run(orders, spec_of([rule]), optimize="verify")[0].status == "pass"
+
+
 def test_an_unknown_mode_is_refused(orders):
     with pytest.raises(UsageError, match="optimize must be on, off or verify"):
         run(orders, spec_of(["row_count > 0"]), optimize="fast")

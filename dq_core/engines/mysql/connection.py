@@ -147,12 +147,19 @@ class Connection:
     def explain(self, sql: str) -> list[dict[str, Any]]:
         """The steps of the server's plan. Raises RuleError if the server tells them in a form that we do not know."""
         steps = self.fetch_named_once(f"EXPLAIN {sql}")
+        unknown = RuleError("the server's EXPLAIN has an unknown form.", "unsupported")
         if not (steps and steps[0].keys() >= _EXPLAIN_COLUMNS):
-            raise RuleError("the server's EXPLAIN has an unknown form.", "unsupported")
+            raise unknown
+        for step in steps:
+            # MariaDB writes "120 (4%)" where a second index filters the rows.
+            number = re.match(r"\d+", str(step["rows"] or 0))
+            if not number:
+                raise unknown
+            step["rows"] = int(number[0])
         return steps
 
     def expected_rows(self, sql: str) -> float:
-        return float(self.explain(sql)[0]["rows"] or 0)
+        return float(self.explain(sql)[0]["rows"])
 
     def begin_snapshot(self, *, anew: bool = False) -> dict[object, Any]:
         """Gives a place for what is learnt in this snapshot, and true only in it."""

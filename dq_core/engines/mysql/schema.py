@@ -74,39 +74,42 @@ def show_table(table: TableName, connection: Connection, dialect: Dialect) -> Li
 
 def list_tables(tables: Sequence[TableName], connection: Connection, dialect: Dialect) -> dict[TableName, Listing]:
     """Lists many tables in three round trips. Leaves out any that the server does not list fully."""
+    numbered = dict(enumerate(tables))
     columns: dict[int, list[Sequence[Any]]] = defaultdict(list)
-    for sql in _for_each(tables, "COLUMNS", f"ORDINAL_POSITION, {_DEFINITION}, EXTRA", dialect):
+    for sql in _for_each(numbered, "COLUMNS", f"ORDINAL_POSITION, {_DEFINITION}, EXTRA", dialect):
         for number, _, *column in sorted(connection.fetch_once(sql), key=lambda row: int(row[1])):
             columns[number].append(column)
+    # A table that is locked lists no columns, and each further query would wait for it again.
+    numbered = {number: numbered[number] for number in sorted(columns)}
     statuses: dict[int, list[Sequence[Any]]] = defaultdict(list)
-    for sql in _for_each(tables, "TABLES", _STATUS, dialect):
+    for sql in _for_each(numbered, "TABLES", _STATUS, dialect):
         for number, *status in connection.fetch_once(sql):
             statuses[number].append(status)
     index_rows: dict[int, list[dict[str, Any]]] = defaultdict(list)
     # All its columns, since servers differ in which they have.
-    for sql in _for_each(tables, "STATISTICS", "STATISTICS.*", dialect):
+    for sql in _for_each(numbered, "STATISTICS", "STATISTICS.*", dialect):
         for row in connection.fetch_named_once(sql):
             index_rows[row["dq_table"]].append(row)
     return {
         table: Listing(list(map(_texts, columns[number])), statuses[number][0], index_rows[number])
-        for number, table in enumerate(tables)
+        for number, table in numbered.items()
         # Two statuses mean two tables whose names differ only in case.
-        if columns[number] and len(statuses[number]) == 1 and len(table.parts) < 3
+        if len(statuses[number]) == 1 and len(table.parts) < 3
     }
 
 
 def read_definitions(tables: Sequence[TableName], connection: Connection, dialect: Dialect) -> list[Definition]:
     """The tables' definitions as they are now, in few round trips."""
     found: dict[int, set[tuple[str, ...]]] = defaultdict(set)
-    for sql in _for_each(tables, "COLUMNS", _DEFINITION, dialect):
+    for sql in _for_each(dict(enumerate(tables)), "COLUMNS", _DEFINITION, dialect):
         for number, *column in connection.fetch(sql):
             found[number].add(_texts(column))
     return [frozenset(found[number]) for number in range(len(tables))]
 
 
-def _for_each(tables: Sequence[TableName], view: str, columns: str, dialect: Dialect) -> Iterator[str]:
+def _for_each(tables: Mapping[int, TableName], view: str, columns: str, dialect: Dialect) -> Iterator[str]:
     """Queries for the tables' rows in one of information_schema's views. Each row starts with its table's number."""
-    queries = [about(view, f"{number} AS dq_table, {columns}", table, dialect) for number, table in enumerate(tables)]
+    queries = [about(view, f"{number} AS dq_table, {columns}", table, dialect) for number, table in tables.items()]
     for start in range(0, len(queries), _TABLES_AT_ONCE):
         yield " UNION ALL ".join(queries[start : start + _TABLES_AT_ONCE])
 

@@ -1,10 +1,12 @@
-"""Whether an index can find a slice's rows, and which index would."""
+"""What the optimizer must know of a condition: whether an index can find its rows, and which index would."""
 
 from dq_core.filters.partitions import searches
 from dq_core.metrics.measures import Slice
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
-from dq_core.sql.tables import TableFacts
+from dq_core.sql.tables import ColumnFacts, Kind, TableFacts
+
+_RANDOM_FUNCTIONS = frozenset({"rand", "random_bytes", "uuid", "uuid_short", "sys_guid", "sysdate"})
 
 
 def facts_of(rows: Slice) -> TableFacts:
@@ -37,3 +39,42 @@ def index_advice(rows: Slice) -> str | None:
     write = rows.source.dialect.write
     listed = ", ".join(write(t.Column(name)) for name in columns)
     return f"{told}. This index would help: ALTER TABLE {write(table.name)} ADD INDEX ({listed})"
+
+
+def is_searched_exactly(condition: Node, table: TableFacts) -> bool:
+    """Whether an index finds just the rows that meet the condition.
+
+    A search first makes its value fit the column: it rounds 1.5 to 2, and cuts 'strasse', which equals 'straße'.
+    """
+    match condition:
+        case t.Compare(_, t.Column() as column, value) | t.Compare(_, value, t.Column() as column):
+            values: tuple[Node, ...] = (value,)
+        case t.Between(t.Column() as column, low, high):
+            values = (low, high)
+        case t.InList(t.Column() as column, options):
+            values = options
+        case t.And(parts) | t.Or(parts):
+            return all(is_searched_exactly(part, table) for part in parts)
+        case _:
+            return False
+    holds_a_prefix = any(column.name in index.columns and not index.whole for index in table.indexes or ())
+    return not holds_a_prefix and all(_fits(value, table.column(column.name)) for value in values)
+
+
+def _fits(value: Node, column: ColumnFacts) -> bool:
+    match value:
+        case t.Number(spelling):
+            return column.kind == Kind.INTEGER and "int" in column.type and spelling.isdecimal()
+        case t.Moment(moment, kind):
+            return column.kind == kind and kind != Kind.TIMESTAMP and not moment.microsecond
+        case t.Text(text) if column.type.startswith("enum("):
+            return bool(text) and "'" not in text and f"'{text}'" in column.type
+        case t.Text(text):
+            return column.kind == Kind.TEXT and len(text) <= (column.length or -1)
+    return False
+
+
+def may_vary(condition: Node) -> bool:
+    """Whether it can give another answer for the same row, so that it must not be tested twice."""
+    called = {node.name.lower() for node in condition.walk() if isinstance(node, t.Call)}
+    return bool(_RANDOM_FUNCTIONS & (called | t.native_words(condition)))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from dq_core.engines.mysql.optimizer.access import may_vary
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 from dq_core.sql.tables import Kind, TableName
@@ -21,7 +22,7 @@ def as_reference(exists: t.Exists, checked: TableName) -> t.Exists | None:
     for part in t.conjuncts(t.all_of(query.where)):
         if pair := _equal_columns(part, checked.short, source.alias):
             pairs.append(pair)
-        elif all(column.table == source.alias for column in t.columns_in(part)) and not _may_vary(part):
+        elif _reads_only(part, source.alias):
             own_conditions.append(part)
         else:
             return None
@@ -54,9 +55,8 @@ def _equal_columns(condition: Node, outer: str, inner: str | None) -> tuple[t.Co
     return None
 
 
-def _may_vary(condition: Node) -> bool:
-    """Whether it may depend on more than the subquery's own row."""
-    return any(
-        isinstance(node, t.Select | t.Native) or (isinstance(node, t.Call) and node.name.lower() in ("rand", "uuid"))
-        for node in condition.walk()
-    )
+def _reads_only(condition: Node, alias: str | None) -> bool:
+    """Whether it depends on nothing but a row of the table with this alias."""
+    if may_vary(condition) or any(isinstance(node, t.Select | t.Native) for node in condition.walk()):
+        return False
+    return all(column.table == alias for column in t.columns_in(condition))

@@ -10,14 +10,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed, searches_an_index
+from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed, is_searched_exactly, searches_an_index
 from dq_core.engines.mysql.optimizer.server import Server
+from dq_core.filters.partitions import searches
 from dq_core.metrics.measures import Aggregate, Measure
 from dq_core.plan.plan import Rewrite, ScanRows, Work
 from dq_core.plan.scans import Scan
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
-from dq_core.sql.tables import NUMBERS, TIMES
+from dq_core.sql.tables import NUMBERS, TIMES, TableFacts
 
 # Reading a row through an index costs about as much as this many rows in order.
 _LOOK_UP_COST = 5
@@ -51,13 +52,26 @@ def looked_up(scan: Scan, valued: Collection[Measure], server: Server) -> list[W
         if measure not in valued or _is_at_an_end(measure):
             one_row.append(measure)
         else:
-            by_filter[tuple(part for part in measure.when if searches_an_index(part, table))].append(measure)
+            by_filter[_searchable(measure.when, table)].append(measure)
     if by_filter and (is_indexed(rows) or not _find_few_rows(by_filter, server)):
         return [scan]
     if table.is_view and not _view_has_indexes_for([each for each in one_row if each in valued], server):
         return [scan]
     own_scans = [Scan(tuple(measures)) for measures in by_filter.values()]
     return [*own_scans, LookUps((Scan(tuple(one_row)),))] if one_row else [*own_scans]
+
+
+def _searchable(conditions: tuple[Node, ...], table: TableFacts) -> tuple[Node, ...]:
+    """The conditions by which an index can find rows. None of them, if any index might find other rows."""
+    # Custom SQL in WHERE might be searched in a way that we cannot see.
+    if any(isinstance(node, t.Native) for part in conditions for node in part.walk()):
+        return ()
+    indexed = {name for index in table.indexes or () for name in index.columns}
+    for part in conditions:
+        could_be_searched = any(searches(part, name, table) for name in indexed)
+        if could_be_searched and not is_searched_exactly(part, table):
+            return ()
+    return tuple(part for part in conditions if searches_an_index(part, table))
 
 
 def _find_few_rows(by_filter: dict[tuple[Node, ...], list[Aggregate]], server: Server) -> bool:

@@ -51,6 +51,10 @@ class ReferenceCopies:
         for item, match in zip(source.table.items, search.where, strict=True):
             assert isinstance(match, t.Compare)
             [key] = t.columns_in(match.right)
+            own, theirs = self._column(self.query, match.left), self._column(source.table, item.value)
+            if own.type.endswith("text") and theirs.length:
+                # No copy is wide enough for every TEXT value that may equal one of its keys.
+                return None
             items.append(replace(item, value=self._as_compared(item.value, match.left, key, source)))
             matches.append(replace(match, right=key))
         # Unlike DISTINCT, a LIMIT stops the merging and leaves every row as it is.
@@ -95,7 +99,7 @@ class ReferenceCopies:
 
 
 def _rows_read(steps: list[dict[str, Any]]) -> float:
-    return sum(float(step["rows"] or 0) for step in steps)
+    return sum(float(step["rows"]) for step in steps)
 
 
 def _searched_keys(step: dict[str, Any]) -> int:

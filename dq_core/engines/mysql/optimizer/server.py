@@ -28,7 +28,7 @@ class Server:
     def expected_rows(self, query: t.Select) -> float | None:
         """How many rows the query would read, or None if the server does not tell."""
         steps = self.steps(query)
-        return float(steps[0]["rows"] or 0) if steps else None
+        return float(steps[0]["rows"]) if steps else None
 
     def has_many_groups(
         self, table: TableFacts, by: tuple[t.Column, ...], connection: Connection | None = None

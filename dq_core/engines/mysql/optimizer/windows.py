@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import combinations, groupby
 from typing import Any
 
-from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed
+from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed, may_vary
 from dq_core.engines.mysql.optimizer.server import Server
 from dq_core.engines.rows import Spool
 from dq_core.metrics.measures import Slice
@@ -94,7 +94,7 @@ def with_windows(work: Sequence[Work], server: Server) -> list[Work]:
 
 def _is_sound(merged: Windows, server: Server) -> bool:
     """Whether no row can be in two windows, and the one statement is of a size that the server handles well."""
-    if len(merged.scans) == 1:
+    if len(merged.scans) == 1 or any(map(may_vary, _where(merged.scans[0]))):
         return False
     bounds = [_bounds(_slice(scan).understood) for scan in merged.scans]
     if not all(_before(a, b) or _before(b, a) for a, b in combinations(bounds, 2)):
