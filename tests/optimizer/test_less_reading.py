@@ -80,10 +80,10 @@ def test_freshness_on_a_view_reads_one_row_if_an_index_serves(db, view, by_index
 
 @pytest.mark.parametrize(
     ("rule", "text"),
-    product(
+    list(product(
         ["sum(n, group_by=shop) < 50000", {"assertion": "avg(n, group_by=[shop, status]) > 499", "filter": "n > 3"}, "sum(n) > 0"],
         ["dt = '$[yyyymmdd-1]'", "query: dt = '$[yyyymmdd-1]'", "query: DATE(at) = '$[yyyy-mm-dd-1]' AND n <> 7"],
-    ),
+    )),
 )  # fmt: skip
 def test_a_backfill_with_no_index_reads_the_table_once(db, monkeypatch, rule, text):
     monkeypatch.setattr("dq_core.engines.mysql.optimizer.grouping.MANY_IN_SAMPLE", 100)

@@ -2,11 +2,12 @@ import pytest
 import yaml
 
 from dq_core import SpecError
-from dq_core.compile.reader import Memory
+from dq_core.compile.compiler import Compiler
 from dq_core.engines.mysql.dialect import MySqlDialect
-from dq_core.execute.dry_run import dry_run
+from dq_core.execute.dry_run import build_all
 from dq_core.spec.loading import load_spec
 from dq_core.spec.system_templates import SYSTEM_TEMPLATES
+from dq_core.sql.catalog import NoSchema
 from dq_core.timevars.base import parse_base_time, parse_zone
 from tests.support.backends import AT, ZONE, spec_of
 
@@ -14,10 +15,9 @@ from tests.support.backends import AT, ZONE, spec_of
 def warnings_of(spec, at=AT):
     loaded = load_spec(spec)
     dialects = dict.fromkeys(loaded.sources, MySqlDialect())
-    return [
-        w.message
-        for w in dry_run(loaded, [parse_base_time(at, parse_zone(ZONE))], dialects, {"v": "x"}, Memory()).warnings
-    ]
+    catalogs = {name: NoSchema(dialect) for name, dialect in dialects.items()}
+    compiler = Compiler(catalogs.__getitem__, {"v": "x"})
+    return [w.message for w in build_all(loaded, [parse_base_time(at, parse_zone(ZONE))], compiler.build).warnings]
 
 
 def refusal(spec, **options):

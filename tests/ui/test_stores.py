@@ -21,7 +21,7 @@ def test_a_silent_store_costs_a_line_and_the_others_are_still_read(tmp_path, mon
         }
         monkeypatch.setattr(stores.Store, "address", lambda self: addresses[self.conn_id])
         monkeypatch.setattr(stores, "PATIENCE_SECONDS", 2)
-        reader = stores.Reader()
+        reader = stores.StoreReader()
         found = reader.each(map(stores.Store, addresses), lambda connection: reading.monitors(connection, {"shop"}))
     assert list(found) == [stores.Store("good")]
     assert reader.problems == ['The history store "silent" could not be read: it did not answer within 2 s.']

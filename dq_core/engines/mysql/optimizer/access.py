@@ -46,6 +46,8 @@ def is_searched_exactly(condition: Node, table: TableFacts) -> bool:
 
     A search first makes its value fit the column: it rounds 1.5 to 2, and cuts 'strasse', which equals 'straße'.
     """
+    if t.has_subquery(condition):
+        return False
     match condition:
         case t.Compare(_, t.Column() as column, value) | t.Compare(_, value, t.Column() as column):
             values: tuple[Node, ...] = (value,)
@@ -57,6 +59,10 @@ def is_searched_exactly(condition: Node, table: TableFacts) -> bool:
             return all(is_searched_exactly(part, table) for part in parts)
         case _:
             return False
+    is_equality = isinstance(condition, t.InList) or getattr(condition, "operator", "") == "="
+    if table.column(column.name).type.startswith("enum(") and not is_equality:
+        # An ENUM's index is not in the order of its text.
+        return False
     holds_a_prefix = any(column.name in index.columns and not index.whole for index in table.indexes or ())
     return not holds_a_prefix and all(_fits(value, table.column(column.name)) for value in values)
 

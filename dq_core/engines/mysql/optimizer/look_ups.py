@@ -12,7 +12,6 @@ from typing import Any
 
 from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed, is_searched_exactly, searches_an_index
 from dq_core.engines.mysql.optimizer.server import Server
-from dq_core.filters.partitions import searches
 from dq_core.metrics.measures import Aggregate, Measure
 from dq_core.plan.plan import Rewrite, ScanRows, Work
 from dq_core.plan.scans import Scan
@@ -68,7 +67,7 @@ def _searchable(conditions: tuple[Node, ...], table: TableFacts) -> tuple[Node, 
         return ()
     indexed = {name for index in table.indexes or () for name in index.columns}
     for part in conditions:
-        could_be_searched = any(searches(part, name, table) for name in indexed)
+        could_be_searched = any(column.name in indexed for column in t.columns_in(part))
         if could_be_searched and not is_searched_exactly(part, table):
             return ()
     return tuple(part for part in conditions if searches_an_index(part, table))
