@@ -10,6 +10,7 @@ import time
 import sqlalchemy.dialects.sqlite.pysqlite  # noqa: F401
 from job import JOB
 
+import dq_core.api
 import dq_core.cli.backfill
 import dq_core.cli.run
 import dq_core.engines.mysql.session  # noqa: F401

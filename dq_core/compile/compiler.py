@@ -59,7 +59,7 @@ class Compiler:
         refuse_full_scans(bound_check.value)
         for side in sides:
             measured = t.And((bound_check.value, *bound_check.presence, *filter(None, [bound_check.groups])))
-            side.source.dialect.refuse_inexact(measured, side.period())
+            side.source.dialect.refuse_inexact(measured, side.period)
         notes = [note for side in sides for note in side.reader.finish(refuse_edges=self.refuse_edges)]
         bound_check = replace(bound_check, notes=tuple(notes))
         if check.rule.sampling.query:

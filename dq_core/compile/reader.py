@@ -59,7 +59,9 @@ class Reader:
 
     def filter(self, text: str, table: TableFacts, *, negated: bool = False) -> Filter:
         lexicon = self.source.dialect.lexicon
-        key = (text, lexicon, self.scope.base.timestamp(), tuple(self.check.rule.parameters.items()))
+        # Text with no variable reads the same at every base time.
+        scope = (self.scope.base.timestamp(), tuple(self.check.rule.parameters.items())) if "$" in text else None
+        key = (text, lexicon, scope)
         if key not in self.memory.rendered:
             try:
                 self.memory.rendered[key] = read_filter(text, self.scope, lexicon)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cache
 from typing import TYPE_CHECKING
 
 from dq_core.compile.checks import BoundCheck
@@ -55,6 +56,7 @@ class Baselines:
         self._store, self._series, self._options = store, series, options
         self._base_times = sorted({_second(bound_check) for bound_check in series})
         self._window_ends: dict[object, int | None] = {}
+        self._spec_key = cache(lambda check: spec_key(check, options.origin))
         self._series_points: list[SeriesPoint] = []
         self._asked: list[tuple[_Rule, BoundCheck]] = []
         bound_checks_of: dict[RuleKey, list[BoundCheck]] = defaultdict(list)
@@ -206,7 +208,7 @@ class Baselines:
 
     def _note_point(self, bound_check: BoundCheck, value: PointValue, *, doubtful: bool) -> None:
         if self._sees_its_own_time(bound_check):
-            spec = spec_key(bound_check.check, self._options.origin)
+            spec = self._spec_key(bound_check.check)
             point = SeriesPoint(
                 self._series[bound_check], _second(bound_check), value, spec, self._same_rows_until(bound_check)
             )

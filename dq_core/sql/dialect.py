@@ -1,6 +1,6 @@
 """Writes the tree as SQL. An engine's dialect overrides what differs and nothing else."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import ClassVar
 
@@ -11,6 +11,8 @@ from dq_core.sql.tables import Kind, TableFacts, TableName
 
 # Engines disagree on precedence (MaxCompute reads `a + b IS NULL` as `a + (b IS NULL)`), so these get brackets.
 _COMPOUND = (t.Condition, t.Arithmetic, t.Negative)
+
+Period = tuple[datetime, datetime]
 
 
 class Dialect:
@@ -37,8 +39,8 @@ class Dialect:
         """A test for NaN, on an engine that takes it for a number greater than all others."""
         return None
 
-    def refuse_inexact(self, measured: Node, period: tuple[datetime, datetime] | None) -> None:
-        """Raises RuleError for what the engine would measure wrongly. `period` holds the rows, if that is known."""
+    def refuse_inexact(self, measured: Node, find_period: Callable[[], Period | None]) -> None:
+        """Raises RuleError for what the engine would measure wrongly. The period holds the rows, where known."""
 
     def statement(self, query: Node) -> str:
         return self.native_text(query) if isinstance(query, t.Native) else self.write(query)

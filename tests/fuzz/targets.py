@@ -15,6 +15,7 @@ from dq_core.compile.compiler import Compiler
 from dq_core.engines.duckdb import DuckDbDialect
 from dq_core.engines.maxcompute.dialect import MaxComputeDialect
 from dq_core.engines.mysql.dialect import MySqlDialect
+from dq_core.engines.mysql.optimizer.ranges import implied_ranges
 from dq_core.errors import Mistake, RuleError, SpecError, or_error
 from dq_core.execute.dry_run import build_all
 from dq_core.execute.statements import statement_for
@@ -219,7 +220,7 @@ def _filters(servers, prefix):
                     text, Scope(BASE, dict.fromkeys(("v", "s", "t", "n", "word"), value)), dialect.lexicon
                 ).parts
                 bound = [bind(part, table, lambda _: table) for part in parts]
-                implied = [extra for part in bound for extra in dialect.implied(part)]
+                implied = [extra for part in bound for extra in implied_ranges(part) if dialect.title == "MySQL"]
                 sql = dialect.statement(
                     t.select(t.COUNT_ALL, source=table.name, where=[t.NEVER, *implied, *bound, t.NEVER])
                 )

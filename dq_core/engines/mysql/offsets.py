@@ -13,6 +13,7 @@ from dq_core.engines.mysql.dialect import MySqlDialect
 from dq_core.errors import RuleError
 from dq_core.filters.traps import DAY_NAME
 from dq_core.sql import tree as t
+from dq_core.sql.dialect import Period
 from dq_core.sql.node import Node
 from dq_core.sql.tables import ColumnFacts, Kind, TableFacts, TableName
 from dq_core.timevars.base import zone_name
@@ -95,9 +96,10 @@ class FixedOffsetDialect(MySqlDialect):
             raise self._inexact(f"this SQL would read {min(names)}", ", or use a SQL-92 filter")
         return super().native_text(node)
 
-    def refuse_inexact(self, measured: Node, period: tuple[datetime, datetime] | None) -> None:
+    def refuse_inexact(self, measured: Node, find_period: Callable[[], Period | None]) -> None:
         """What a view or a virtual column computes happens out of our reach, so it cannot be made up for."""
         suspects = [table for table in self.tables.values() if _has_computed_times(table)]
+        period = find_period() if suspects else None
         if not suspects or (period and not self._is_off_within(*period)):
             return
         nodes = list(measured.walk())

@@ -5,6 +5,7 @@ A bound check is never divided: each connection has its own snapshot, and a rule
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 from dq_core.compile.checks import BoundCheck
 from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed
@@ -28,13 +29,14 @@ def lane_numbers(bound_checks: Sequence[BoundCheck], server: Server) -> dict[Bou
         return {}
     seconds = sorted({each.base.timestamp() for each in bound_checks})
     ordinals = {second: number for number, second in enumerate(seconds)}
+    has_index = cache(is_indexed)
     scans: dict[object, list[BoundCheck]] = defaultdict(list)
     for bound_check in bound_checks:
         if cells := _big_cells(bound_check):
             scans[cells].append(bound_check)
         elif rows := _big_slice(bound_check):
             # Without an index, neighbouring windows share a scan.
-            window = ordinals[bound_check.base.timestamp()] // (1 if is_indexed(rows) else _WINDOWS_TOGETHER)
+            window = ordinals[bound_check.base.timestamp()] // (1 if has_index(rows) else _WINDOWS_TOGETHER)
             groups = bound_check.groups
             scans[rows.table, window, groups and (groups.when, groups.by)].append(bound_check)
     parts = list(scans.values())

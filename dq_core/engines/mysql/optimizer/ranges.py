@@ -119,8 +119,11 @@ def _start(bound: Node, pattern: str) -> datetime | None:
         formatted = isinstance(bound, t.Call) and bound.name.lower() == "date_format" and own_pattern == pattern
         day = constant_day(inner) if inner and formatted else None
         text = f"{day:{pattern}}" if day else ""
+    # Every sortable pattern has its fields in this order. Those that it lacks are at their first value.
+    digits = re.sub("[^0-9]", "", text)
+    digits += "00000101000000"[len(digits) :]
     try:
-        start = datetime.strptime(text, pattern)
+        start = datetime.fromisoformat(f"{digits[:8]}T{digits[8:]}")
     except ValueError:
         return None
     return start if start.strftime(pattern) == text and 1000 < start.year < 9999 else None

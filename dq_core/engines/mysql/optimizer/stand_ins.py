@@ -11,7 +11,7 @@ from dq_core.metrics.measures import Aggregate, Cell, Measure, Quantity, Slice
 from dq_core.metrics.relations import DifferingKeys
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
-from dq_core.sql.node import Node
+from dq_core.sql.node import Node, kept
 
 N = TypeVar("N", bound=Node)
 
@@ -69,8 +69,13 @@ class StandIns:
         return query
 
 
+@kept
+def _implied_by(condition: Node) -> tuple[Node, ...]:
+    return tuple(implied_ranges(condition))
+
+
 def _ranges_of(rows: Slice) -> tuple[Node, ...]:
-    implied = (bound for part in rows.understood for bound in implied_ranges(part))
+    implied = (bound for part in rows.understood for bound in _implied_by(part))
     return tuple(bound for bound in dict.fromkeys(implied) if bound not in rows.where)
 
 
