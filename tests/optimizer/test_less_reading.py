@@ -67,6 +67,16 @@ def test_an_index_is_searched_only_for_a_value_that_fits_its_column(db, kind, ra
             assert (result.checks[0].value, "CASE" in result.checks[0].sql) == ("1", False)
 
 
+@pytest.mark.parametrize("text", ["n = 1.5", "n IN (1.5)", "n BETWEEN 1.5 AND 1.5", "n < 1.5", "n >= 1.4"])
+def test_an_indexed_columns_end_is_not_looked_up_by_a_rounded_value(db, text):
+    db.create("t", {"n": "INT"}, [(n % 50,) for n in range(300)], extra="KEY (n)")
+    db.execute("ANALYZE TABLE t")
+    result = both_ways(db, spec_of([{"assertion": f"{end}(n) >= 0", "filter": text} for end in ("min", "max")]))
+    assert [check.value for check in result.checks] == {"n < 1.5": ["0", "1"], "n >= 1.4": ["2", "49"]}.get(
+        text, [None] * 2
+    )
+
+
 @pytest.mark.parametrize(
     ("view", "by_index"),
     [("SELECT * FROM t", True), ("SELECT at + INTERVAL 1 HOUR AS at FROM t", False), ("SELECT at FROM t UNION ALL SELECT at FROM t", False)],
