@@ -21,7 +21,10 @@ from dq_core.metrics.measures import Size
 from dq_core.plan.plan import Lane, Rewrite, ScanRows, plain_lane
 
 if TYPE_CHECKING:
+    from dq_core.execute.joining import JoinedReconciliation
     from dq_core.execute.reconciling import Reconciliation
+
+    Comparison = Reconciliation | JoinedReconciliation
 
 # Each holds its buckets' sums in memory, and a backfill has one for each day.
 _RECONCILIATIONS_AT_ONCE = 16
@@ -79,7 +82,7 @@ class Measurements:
         lane = replace(lane, work=[work for work in lane.work if self._sessions.of(work.source).optimizer])
         return _LaneRun(lane, self._sessions, Answers(beside.answers), plain=True)
 
-    def _measure(self, runs: Sequence["_LaneRun"], reconciliations: Sequence["Reconciliation"] = ()) -> None:
+    def _measure(self, runs: Sequence["_LaneRun"], reconciliations: Sequence["Comparison"] = ()) -> None:
         while True:
             compared = {each: each.requests() for each in reconciliations if not each.is_done}
             if not (any(compared.values()) or any(run.steps for run in runs)):
@@ -97,13 +100,16 @@ class Measurements:
             run.read_sizes()
 
 
-def _reconciliations(bound_checks: Sequence[BoundCheck], sessions: Sessions) -> Mapping[BoundCheck, "Reconciliation"]:
+def _reconciliations(bound_checks: Sequence[BoundCheck], sessions: Sessions) -> Mapping[BoundCheck, "Comparison"]:
     if not any(each.row_diff for each in bound_checks):
         return {}
     # Here, so that a run that compares no rows does not even load it.
+    from dq_core.execute.joining import by_join
     from dq_core.execute.reconciling import reconciliations
 
-    return reconciliations(bound_checks, sessions)
+    plain = reconciliations(bound_checks, sessions)
+    chosen = {each: by_join(each, sessions) or each for each in dict.fromkeys(plain.values())}
+    return {check: chosen[each] for check, each in plain.items()}
 
 
 class _LaneRun:

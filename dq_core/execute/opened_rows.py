@@ -3,16 +3,16 @@
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from dq_core.engines.rows import Rows
 from dq_core.errors import RuleError
 from dq_core.evaluate.buckets import Sums
 from dq_core.evaluate.differences import Version
 
 _ROWS_AT_ONCE = 200
+_OPENED = "CREATE TABLE opened (part INTEGER, side INTEGER, bucket INTEGER, hash INTEGER, key TEXT, text TEXT)"
 # In two halves, since a sum of 60-bit hashes would overflow.
 _SUMS = "SELECT side, bucket, COUNT(*), SUM(hash >> 30), SUM(hash & 0x3FFFFFFF) FROM opened GROUP BY side, bucket"
 # Equal rows cancel out.
@@ -34,17 +34,17 @@ class OpenedRows:
         # Each source's rows arrive in a thread of their own.
         self._database, self._lock = sqlite3.connect("", check_same_thread=False), threading.Lock()
         self._database.execute("PRAGMA journal_mode = OFF")
-        self._database.execute("CREATE TABLE opened (side INTEGER, bucket INTEGER, hash INTEGER, key TEXT, text TEXT)")
+        self._database.execute(_OPENED)
 
-    def add(self, sides: Collection[int], result: Rows) -> None:
-        """Takes the rows of plan.checksums.rows_of_buckets, in place of any that an earlier try has left."""
-        lines = (_text(line).split(" ") for (line,) in result.rows)
+    def add(self, part: int, given: Iterable[str | bytes | None]) -> None:
+        """Takes one statement's lines, in place of any that an earlier try has left for the same `part`."""
+        lines = ([part, *parts_of(line)] for line in given)
         try:
             with self._lock:
-                self._database.executemany("DELETE FROM opened WHERE side = ?", [(side,) for side in sides])
+                self._database.execute("DELETE FROM opened WHERE part = ?", [part])
             while batch := list(islice(lines, _ROWS_AT_ONCE)):
                 with self._lock:
-                    self._database.executemany("INSERT INTO opened VALUES (?, ?, ?, ?, ?)", batch)
+                    self._database.executemany("INSERT INTO opened VALUES (?, ?, ?, ?, ?, ?)", batch)
         except sqlite3.OperationalError as error:
             # The engine's connection serves other rules only once this result is read to its end.
             deque(lines, maxlen=0)
@@ -76,10 +76,12 @@ class OpenedRows:
         self._database.close()
 
 
-def _text(line: str | bytes | None) -> str:
+def parts_of(line: str | bytes | None) -> list[str]:
+    """The side, bucket, hash, key and values in a text of plan.checksums.row_line."""
     if line is None:
         raise RuleError("a row is too long for the server to write as one text.", "bad_value")
-    return line.decode() if isinstance(line, bytes) else line
+    text = line.decode() if isinstance(line, bytes) else line
+    return text.split(" ")
 
 
 def _no_space(error: Exception) -> RuleError:

@@ -1,25 +1,25 @@
 """Measures diff(rows, ...) in at most three rounds: sums by bucket, perhaps sums of their parts, and then rows."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import groupby
 from typing import Any
 
 from dq_core import limits
 from dq_core.compile.checks import BoundCheck
 from dq_core.engines.base import Statement
+from dq_core.engines.rows import Rows
 from dq_core.errors import RuleError, or_error
 from dq_core.evaluate import policy, row_verdicts
 from dq_core.evaluate.buckets import Buckets
-from dq_core.evaluate.differences import SAMPLE_ROWS, Differences
+from dq_core.evaluate.differences import SAMPLE_ROWS
 from dq_core.evaluate.readings import Reading
 from dq_core.execute import summing
+from dq_core.execute.findings import Findings, Totals
 from dq_core.execute.opened_rows import OpenedRows
 from dq_core.execute.rounds import Answer, Request
 from dq_core.execute.sessions import Sessions
-from dq_core.metrics.measures import Aggregate, Measure, Slice
 from dq_core.metrics.row_diffs import DifferingKeys
 from dq_core.plan import checksums
 from dq_core.plan.breakdowns import Breakdown
@@ -32,7 +32,6 @@ _MOST_UNDIVIDED_ROWS = 9000
 # Where not all rows that may differ are opened, this many show what the differences are like.
 _EVIDENCE_ROWS = 100_000
 _MOST_CHANGED_KEYS = 100_000
-_FEWEST_KEYS_FOR_A_CAUSE = 3
 
 Answers = Sequence[Answer[Any]]
 
@@ -42,10 +41,8 @@ class Reconciliation:
 
     def __init__(self, diff: DifferingKeys, bound_checks: Sequence[BoundCheck], sessions: Sessions) -> None:
         self._diff, self._checks, self._sessions = diff, bound_checks, sessions
-        self._explains = [each for each in bound_checks if each.check.explains]
-        most_listed = max(each.check.rule.sampling.limit for each in bound_checks)
-        self._differences = Differences(diff, diff.fields, most_listed)
-        self._cells: dict[Measure, object] = {}
+        self.findings = Findings(diff, bound_checks)
+        self._differences = self.findings.differences
         self._buckets: Buckets | None = None
         self._error: RuleError | None = None
         self._rounds_done = 0
@@ -107,24 +104,19 @@ class Reconciliation:
         if not self._has_sums:
             assert self._error
             raise self._error.with_traceback(None)
-        reading, found = self._reading(bound_check), self._differences
+        reading, found = self.findings.reading(bound_check), self._differences
         if not row_verdicts.is_decided(bound_check, reading):
             raise RuleError(f"from {found.least:,} to {found.most:,} keys differ, and {found.doubt}.", self._reason)
         return reading
 
-    def _reading(self, bound_check: BoundCheck) -> Reading:
-        cells = {**self._cells, self._diff: self._differences.least}
-        empty = next((count for count in bound_check.presence if not count.evaluate(cells)), None)
-        return Reading(bound_check.value.evaluate(cells), cells, empty, differences=self._differences)
-
     def _is_decided(self) -> bool:
-        return all(row_verdicts.is_decided(each, self._reading(each)) for each in self._checks)
+        return all(row_verdicts.is_decided(each, self.findings.reading(each)) for each in self._checks)
 
     def _next_requests(self) -> list[Request[Any]]:
         buckets = self._buckets
         if not buckets:
             return self._for_first_sums()
-        if not buckets.closed or all(policy.no_data(each, self._reading(each)) for each in self._checks):
+        if not buckets.closed or all(policy.no_data(each, self.findings.reading(each)) for each in self._checks):
             return []
         rows = buckets.rows_in(buckets.closed)
         if self._rounds_done == 1 and rows > _MOST_UNDIVIDED_ROWS and (modulus := buckets.finer_modulus()):
@@ -146,24 +138,17 @@ class Reconciliation:
         return [] if buckets.opened_rows else buckets.to_open(_EVIDENCE_ROWS)
 
     def _for_first_sums(self) -> list[Request[Any]]:
-        by_slice: dict[Slice, list[Aggregate]] = defaultdict(list)
-        wanted = dict.fromkeys(each for check in self._checks for each in (*check.presence, *check.shard_bits))
-        for measure in (each for each in wanted if each not in self._diff.sides):
-            by_slice[measure.rows].append(measure)
-        totals = {checksums.totals(rows, measures): measures for rows, measures in by_slice.items()}
+        totals = self.findings.totals(with_sides=False)
         sums = [checksums.sums_by_bucket(self._diff, side) for side in (0, 1)]
         self._on_answers = partial(self._take_first_sums, sums, totals)
         return summing.requests_for([*sums, *totals], self._sessions)
 
-    def _take_first_sums(
-        self, sums: list[Breakdown], totals: dict[Breakdown, list[Aggregate]], answers: Answers
-    ) -> None:
+    def _take_first_sums(self, sums: list[Breakdown], totals: Totals, answers: Answers) -> None:
         lines = summing.merged(answers)
         buckets = Buckets((lines[sums[0]], lines[sums[1]]), is_strict=self._diff.is_strict)
         self._differences.rows = buckets.totals
-        self._cells |= zip(self._diff.sides, buckets.totals, strict=True)
-        for breakdown, measures in totals.items():
-            self._cells |= zip(measures, lines[breakdown][0], strict=True)
+        self.findings.cells |= zip(self._diff.sides, buckets.totals, strict=True)
+        self.findings.take_totals(totals, lines)
         self._buckets = buckets
 
     def _for_finer_sums(self, buckets: Buckets, modulus: int) -> list[Request[Any]]:
@@ -190,19 +175,14 @@ class Reconciliation:
         self._on_answers = lambda _: self._compare(opened, buckets, set(chosen))
         # The user's rows must not reach Airflow's database by way of the checkpoint.
         return [
-            Request(source, statement, partial(opened.add, by_source[source]), keep=False)
+            Request(source, statement, partial(_read_rows, opened, by_source[source][0]), keep=False)
             for source, statement in statements.items()
         ]
 
     def _prepare_causes(self, buckets: Buckets, chosen: list[int]) -> list[int]:
         """Adds the columns that may name a cause to what is read. Gives the buckets to open as a sample."""
-        # Here, so that a run that passes does not even load it.
-        from dq_core.causes.of_rows import uncompared_segments
-
-        others = dict.fromkeys(pair for each in self._explains for pair in uncompared_segments(each))
-        self._differences.shown = (*self._diff.fields, *others)
-        has_enough = len(chosen) >= _FEWEST_KEYS_FOR_A_CAUSE
-        wants_sample = any(has_enough or each.check.explain_by for each in self._explains)
+        self.findings.show_cause_columns()
+        wants_sample = any(self.findings.may_have_a_cause(each, len(chosen)) for each in self._checks)
         return buckets.sample_beside(chosen) if wants_sample else []
 
     def _opening(self, sides: Sequence[int], modulus: int, listed: Collection[int] | None) -> Statement:
@@ -220,14 +200,15 @@ class Reconciliation:
         return Statement(session.dialect.statement(query), full_scan, counted=counted, query=query)
 
     def _compare(self, opened: OpenedRows, buckets: Buckets, chosen: set[int]) -> None:
-        found: Counter[int] = Counter()
         with closing(opened):
-            for (bucket, _), versions in groupby(opened.unmatched(), lambda version: version[:2]):
-                found[bucket] += self._differences.add(versions, counts=bucket in chosen)
-                self._sessions.check_cancelled()
-            for key, text in opened.matched(SAMPLE_ROWS) if self._explains else ():
+            found = self.findings.compare(opened, chosen, self._sessions.check_cancelled)
+            for key, text in opened.matched(SAMPLE_ROWS) if self.findings.explaining else ():
                 self._differences.agreeing.add(key, text)
             buckets.note_opened(chosen, opened.sums(), found)
+
+
+def _read_rows(opened: OpenedRows, part: int, result: Rows) -> None:
+    opened.add(part, (line for (line,) in result.rows))
 
 
 def reconciliations(bound_checks: Sequence[BoundCheck], sessions: Sessions) -> dict[BoundCheck, Reconciliation]:

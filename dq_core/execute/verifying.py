@@ -23,11 +23,30 @@ def refuse_difference(bound_check: BoundCheck, optimized: Reading, plain: Readin
     )
     for what, found, expected in _facts(bound_check, optimized, plain):
         if found != expected and not (tolerant and _are_close(found, expected)):
-            raise RuleError(
-                f"the optimized statement gave {decimal_text(found)} for {what}, and the plain one "
-                f"{decimal_text(expected)}. Set the connection's `optimize` to off, and report this as a bug.",
-                "optimizer",
-            )
+            raise _disagreement(what, decimal_text(found), decimal_text(expected))
+
+
+def refuse_other_rows(optimized: Reading, plain: Reading) -> None:
+    """The same for a comparison of rows. The plain plan may know only between which bounds the count is."""
+    found, expected = optimized.differences, plain.differences
+    assert found
+    assert expected
+    if not expected.least <= found.least <= expected.most:
+        bounds = expected.least if expected.is_exact else f"{expected.least} to {expected.most}"
+        raise _disagreement("the keys that differ", found.least, bounds)
+    # The kinds and the fields count only the rows that were read.
+    has_read_all = expected.kinds.total() == expected.most
+    for name, value in found.details().items():
+        if value != expected.details()[name] and (has_read_all or name == "rows"):
+            raise _disagreement(f"`{name}`", value, expected.details()[name])
+
+
+def _disagreement(what: str, found: object, expected: object) -> RuleError:
+    return RuleError(
+        f"the optimized statement gave {found} for {what}, and the plain one {expected}. "
+        "Set the connection's `optimize` to off, and report this as a bug.",
+        "optimizer",
+    )
 
 
 def _facts(

@@ -26,7 +26,7 @@ def sums_by_bucket(
     """Each bucket's rows and sum. A greater modulus, a multiple of BUCKETS, divides the buckets `within`."""
     count = diff.sides[side]
     total = t.Call("SUM", (replace(_row_hash(diff, side), summed=True),))
-    when = (*count.when, *_in_buckets(diff, side, BUCKETS, within))
+    when = (*count.when, *in_buckets(diff, side, BUCKETS, within))
     return Breakdown((count.rows,), (_bucket(diff, side, modulus),), (t.COUNT_ALL, total), when)
 
 
@@ -38,14 +38,17 @@ def totals(rows: Slice, measures: Sequence[Aggregate]) -> Breakdown:
 def rows_of_buckets(
     diff: DifferingKeys, side: int, rows: Slice, modulus: int, buckets: Collection[int] | None, shown: Sequence[Pair]
 ) -> t.Select:
-    """Each row as one text: its side, bucket and hash, then its key and its `shown` values in hexadecimal."""
+    where = (*rows.where, *diff.sides[side].when, *in_buckets(diff, side, modulus, buckets))
+    return t.select(t.Item(row_line(diff, side, modulus, shown), "dq_row"), source=rows.table, where=where)
+
+
+def row_line(diff: DifferingKeys, side: int, modulus: int, shown: Sequence[Pair]) -> Node:
+    """A row as one text: its side, bucket and hash, then its key and its `shown` values in hexadecimal."""
     key = _key_text(diff, side)
     values = Hex(RowText(tuple(pair.exact[side] for pair in shown))) if shown else t.Text("00")
     bucket, row_hash = t.AsText(_bucket(diff, side, modulus)), t.AsText(_row_hash(diff, side))
     space = t.Text(" ")
-    line = t.Concat((t.Text(f"{side} "), bucket, space, row_hash, space, Hex(key), space, values))
-    where = (*rows.where, *diff.sides[side].when, *_in_buckets(diff, side, modulus, buckets))
-    return t.select(t.Item(line, "dq_row"), source=rows.table, where=where)
+    return t.Concat((t.Text(f"{side} "), bucket, space, row_hash, space, Hex(key), space, values))
 
 
 def _key_text(diff: DifferingKeys, side: int) -> RowText:
@@ -69,7 +72,7 @@ def _bucket(diff: DifferingKeys, side: int, modulus: int) -> t.Expression:
     return t.Expression("bucket", Kind.INTEGER, t.Call("COALESCE", (remainder, t.ZERO)))
 
 
-def _in_buckets(diff: DifferingKeys, side: int, modulus: int, buckets: Collection[int] | None) -> tuple[Node, ...]:
+def in_buckets(diff: DifferingKeys, side: int, modulus: int, buckets: Collection[int] | None) -> tuple[Node, ...]:
     if buckets is None:
         return ()
     return (t.InList(_bucket(diff, side, modulus), tuple(t.Number(str(each)) for each in sorted(buckets))),)

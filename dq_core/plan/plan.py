@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dq_core.compile.checks import BoundCheck
 from dq_core.metrics.measures import Cell, Slice
+from dq_core.metrics.pairs import Pair
+from dq_core.metrics.row_diffs import DifferingKeys
 from dq_core.plan.scans import Scan, scans_for
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
@@ -49,6 +51,23 @@ class Rewrite(ABC):
 Work = Scan | Cell | Rewrite
 
 
+class RowJoin(Protocol):
+    """Queries that pair each row of a comparison with the other side's row of that key, which is its partner.
+
+    Each gives two cells: a row's line as in `checksums.row_line`, and its partner's line or NULL.
+    """
+
+    def unequal_rows(self, side: int, limit: int) -> t.Select:
+        """The rows of one side, except those that surely equal their partner."""
+        ...
+
+    def rows_with_no_partner(self, side: int, limit: int) -> t.Select: ...
+
+    def equal_rows(self, buckets: Collection[int], limit: int) -> t.Select:
+        """The primary's rows in these buckets that surely equal their partner."""
+        ...
+
+
 class Optimizer(Protocol):
     """Makes one source's part of a plan cheaper. Each step leaves other sources' parts as they are."""
 
@@ -68,6 +87,10 @@ class Optimizer(Protocol):
         """Statements that measure the same for these checks."""
         ...
 
+    def row_join(self, diff: DifferingKeys, shown: Sequence[Pair]) -> RowJoin | None:
+        """A join for a comparison that has both sides on this source, if that is quicker than hashing them."""
+        ...
+
 
 @dataclass(frozen=True)
 class Lane:
@@ -85,14 +108,15 @@ def plain_lane(bound_checks: Sequence[BoundCheck], number: int = 0) -> Lane:
 
 def plan(bound_checks: Sequence[BoundCheck], optimizers: Sequence[Optimizer] = ()) -> list[Lane]:
     """With no optimizer, this is one plain lane, and does no I/O."""
-    # A comparison of rows has rounds of its own.
+    # A comparison of rows has rounds of its own, on the first connection.
+    compared = [each for each in bound_checks if each.row_diff]
     stand_ins = {part: part for each in bound_checks if not each.row_diff for part in each.parts or [each]}
     for optimizer in optimizers:
         stand_ins = {original: optimizer.stand_in(current) for original, current in stand_ins.items()}
 
     numbers: dict[BoundCheck, int] = {}
     for optimizer in optimizers:
-        numbers |= optimizer.lanes(list(stand_ins.values()))
+        numbers |= optimizer.lanes([*stand_ins.values(), *compared])
     by_lane: dict[int, dict[BoundCheck, BoundCheck]] = defaultdict(dict)
     for original, stand_in in stand_ins.items():
         by_lane[numbers.get(stand_in, 0)][original] = stand_in

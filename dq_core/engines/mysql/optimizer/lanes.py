@@ -24,15 +24,18 @@ FEWEST_ROWS_TO_DIVIDE = 25_000
 
 
 def lane_numbers(bound_checks: Sequence[BoundCheck], server: Server) -> dict[BoundCheck, int]:
-    """The connection for each check on a big table. All others stay on the first."""
+    """The connection for each check on a big table. All others stay on the first, as do comparisons of rows."""
     if server.connections == 1:
         return {}
     seconds = sorted({each.base.timestamp() for each in bound_checks})
     ordinals = {second: number for number, second in enumerate(seconds)}
     has_index = cache(is_indexed)
     scans: dict[object, list[BoundCheck]] = defaultdict(list)
+    is_first_busy = False
     for bound_check in bound_checks:
-        if cells := _big_cells(bound_check):
+        if bound_check.row_diff:
+            is_first_busy |= _big_slice(bound_check) is not None
+        elif cells := _big_cells(bound_check):
             scans[cells].append(bound_check)
         elif rows := _big_slice(bound_check):
             # Without an index, neighbouring windows share a scan.
@@ -40,6 +43,8 @@ def lane_numbers(bound_checks: Sequence[BoundCheck], server: Server) -> dict[Bou
             groups = bound_check.groups
             scans[rows.table, window, groups and (groups.when, groups.by)].append(bound_check)
     parts = list(scans.values())
+    if len(parts) < server.connections and is_first_busy:
+        return {each: number for number, part in enumerate(parts, start=1) for each in part}
     if len(parts) < server.connections:
         parts = [part for scan in parts for part in _divided(scan, server)]
     return {each: number for number, lane in enumerate(_balanced(parts, server.connections)) for each in lane}
