@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, StringConstraints
 from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema, core_schema
 
 T = TypeVar("T")
 
@@ -23,6 +24,12 @@ def any_case(*spellings: str) -> BeforeValidator:
     return BeforeValidator(lambda value: known.get(value.strip().lower(), value) if isinstance(value, str) else value)
 
 
+def _built_when_given(model: type[Keys], _handler: object) -> CoreSchema:
+    return core_schema.no_info_plain_validator_function(model.model_validate, metadata={"model": model})
+
+
+# Keys under a key. Their model is built only if a spec has them, since building all is a tenth of a short run.
+Nested = Annotated[T, GetPydanticSchema(_built_when_given)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 OneOrMore = Annotated[list[T], Field(min_length=1), BeforeValidator(_listed)]
 AnyNumber = Annotated[list[T], BeforeValidator(_listed)]

@@ -14,7 +14,7 @@ import dq_core.api
 import dq_core.cli.backfill
 import dq_core.cli.run
 import dq_core.engines.mysql.session
-import dq_core.history.rules
+import dq_core.history.points
 import dq_core.history.runs  # noqa: F401
 from dq_core.cli import script
 

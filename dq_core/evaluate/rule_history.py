@@ -6,18 +6,17 @@ A rule over time reads no other rule's points once it has run. That is what keep
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import islice, pairwise
+from itertools import pairwise
 
-from dq_core import limits
 from dq_core.compile.checks import BoundCheck
-from dq_core.errors import RuleError
 from dq_core.evaluate import policy, trust
 from dq_core.evaluate.anomalies import judge_anomaly, judge_grouped_anomaly
 from dq_core.evaluate.changes import judge_change, judge_grouped_change
 from dq_core.evaluate.judgement import Judgement, accepted_text
 from dq_core.evaluate.mixes import judge_mix
 from dq_core.evaluate.needs import needed_since
-from dq_core.evaluate.points import HELD_BACK, WHOLE, Acceptance, Point, Points, PointValue, SchemaColumn
+from dq_core.evaluate.point_values import point_value
+from dq_core.evaluate.points import HELD_BACK, WHOLE, Acceptance, Point, Points, PointValue
 from dq_core.evaluate.policy import Usage
 from dq_core.evaluate.readings import GroupKey, Reading, Verdict
 from dq_core.evaluate.schemas import judge_schema
@@ -25,28 +24,6 @@ from dq_core.evaluate.timeline import Timeline
 from dq_core.metrics.measures import Value
 from dq_core.spec.assertion import Anomaly, Change
 from dq_core.spec.model import Rule, SchemaChange
-
-
-def point_value(bound_check: BoundCheck, reading: Reading) -> PointValue:
-    """What is kept of a reading. None if it had no data."""
-    if bound_check.schema is not None:
-        return tuple(
-            SchemaColumn(each.name, each.type, each.declared_not_null, each.charset) for each in bound_check.schema
-        )
-    if reading.empty:
-        return None
-    if reading.groups is None:
-        return reading.value
-    groups = list(islice(reading.groups, limits.GROUPS_WITH_HISTORY + 1))
-    if len(groups) > limits.GROUPS_WITH_HISTORY:
-        message = f"a rule over time may have {limits.GROUPS_WITH_HISTORY:,} groups, and this has more."
-        if bound_check.buckets:
-            message = (
-                f"{bound_check.check.rule.metric} keeps up to {limits.GROUPS_WITH_HISTORY:,} different values a day, "
-                "and there are more. Check an expression with fewer, such as the start of a code."
-            )
-        raise RuleError(message, "too_many_groups")
-    return {key: value for key, value in groups if value is not None} or None
 
 
 @dataclass

@@ -1,4 +1,7 @@
-"""A run's use of history: it reads each rule's points, measures those that are missing, and writes what is new."""
+"""A run's use of history: it reads each rule's points, measures those that are missing, and writes what is new.
+
+What judges rules over time is imported where it is used, so that a run with no such rule does not load it.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -11,11 +14,10 @@ from dq_core.compile.checks import BoundCheck
 from dq_core.engines.base import Session
 from dq_core.engines.checkpoint import Checkpoint
 from dq_core.errors import RuleError, SpecError
-from dq_core.evaluate import needs
+from dq_core.evaluate.point_values import point_value
 from dq_core.evaluate.points import Point, PointValue
 from dq_core.evaluate.policy import Usage
 from dq_core.evaluate.readings import Reading, Verdict
-from dq_core.evaluate.rule_history import RuleHistory, point_value
 from dq_core.evaluate.timeline import Timeline
 from dq_core.evaluate.trust import has_open_breach
 from dq_core.evaluate.verdicts import judge
@@ -28,6 +30,8 @@ from dq_core.spec.model import Check
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+    from dq_core.evaluate.rule_history import RuleHistory
+
 Build = Callable[[Check, datetime], BoundCheck]
 Read = Callable[[BoundCheck], Reading]
 _NOT_YET_READ = Point(0, origin="run")
@@ -38,7 +42,7 @@ class _Rule:
     """A rule over time, within one run."""
 
     key: RuleKey
-    history: RuleHistory
+    history: "RuleHistory"
     # In order of base time.
     bound_checks: Sequence[BoundCheck]
     error: RuleError | None = None
@@ -67,20 +71,26 @@ class Baselines:
         self._rule_of = {bound_check: rule for rule in self._rules for bound_check in rule.bound_checks}
         self._load()
 
-    def _new_history(self, key: RuleKey, first: BoundCheck) -> RuleHistory:
+    def _new_history(self, key: RuleKey, first: BoundCheck) -> "RuleHistory":
+        from dq_core.evaluate.rule_history import RuleHistory
+
         origin, now = self._options.origin, _second(first)
         task = digest([origin.dag_id, origin.task_id, origin.map_index])
         history = RuleHistory(Usage(key.series.source, key.series.timezone, key.variables, task, now, now))
         return history if self._store else self._options.unstored.setdefault(key.id, history)
 
     def _load(self) -> None:
+        if not self._rules:
+            return
+        from dq_core.evaluate import needs
+
         if not self._store:
             for rule in self._rules:
                 first = rule.bound_checks[0]
                 can_tell = needs.source_can_tell(first.check.rule, Timeline({}, first.base, first.times))
                 if self._options.needs_store or not can_tell:
                     rule.error = self._no_store()
-        elif self._rules:
+        else:
             try:
                 self._store.read(self._read)
             except RuleError as error:
@@ -137,6 +147,8 @@ class Baselines:
 
     def _choose(self, rule: _Rule, read: Read | None) -> list[int]:
         """Each rule has a limit of its own, so that no other rule can use it up."""
+        from dq_core.evaluate import needs
+
         if rule.history.is_filling(rule.bound_checks[0]):
             return []
         # This run's own base times will be known by the time that a later one is judged.
@@ -232,10 +244,13 @@ class Baselines:
         return not any(_second(bound_check) < other < until for other in self._base_times)
 
     def write(self, connection: "Connection") -> None:
-        from dq_core.history import rules as stored_rules
         from dq_core.history.points import write_points
 
         write_points(connection, self._series_points)
+        if not self._rules:
+            return
+        from dq_core.history import rules as stored_rules
+
         # In one order everywhere, so that two writers cannot each wait for the other.
         for rule in sorted(self._rules, key=lambda rule: rule.key.id):
             stored_rules.write_history(connection, rule.key, rule.bound_checks[0].check.rule.name, rule.history)

@@ -56,5 +56,5 @@ class Store:
 
 
 def _import_writers() -> None:
-    for name in ("runs", "rules"):
+    for name in ("runs", "points"):
         import_module(f"dq_core.history.{name}")

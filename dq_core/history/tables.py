@@ -1,7 +1,6 @@
 """The store's tables. They change only by a migration, which a test compares with them."""
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.mysql import LONGBLOB
 
 REVISION = "0003"
 VERSION_TABLE = "dq_alembic_version"
@@ -10,12 +9,12 @@ metadata = sa.MetaData()
 
 _KEY = sa.String(32)
 _STATUS = sa.String(8)
-# Compressed JSON.
-_PACKED = sa.LargeBinary().with_variant(LONGBLOB(), "mysql", "mariadb")
+# Compressed JSON. On MySQL the migrations make it a LONGBLOB. Saying so here would load that dialect for every run.
+_PACKED = sa.LargeBinary()
 
 
 def _table(name: str, *parts: sa.schema.SchemaItem) -> sa.Table:
-    return sa.Table(name, metadata, *parts, mysql_charset="utf8mb4", mysql_engine="InnoDB")
+    return sa.Table(name, metadata, *parts)
 
 
 def _second(name: str, *, primary_key: bool = False, index: bool = False) -> sa.Column[int]:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from dq_core import limits
 from dq_core.errors import Mistake, excerpt, suggestion
-from dq_core.keys import AnyNumber, Keys, OneOrMore, Words
+from dq_core.keys import AnyNumber, Keys, Nested, OneOrMore, Words
 from dq_core.metrics.formats import FORMAT_ALIASES, FORMATS
 from dq_core.metrics.regex import portable_regex
 from dq_core.metrics.units import DURATION, read_duration
@@ -124,17 +124,17 @@ class RowDiff(Keys):
 
 
 class Options(Keys):
-    missing: Missing | None = None
-    valid: Valid | None = None
+    missing: Nested[Missing] | None = None
+    valid: Nested[Valid] | None = None
     condition: Words | None = Field(None, description="For violation_*: the condition that every row must meet.")
-    references: References | None = None
+    references: Nested[References] | None = None
     ahead: Annotated[Words, AfterValidator(_duration)] | None = Field(
         None, description="For freshness: how far past the base time a value may lie, such as 6h."
     )
     time_format: Annotated[Words, AfterValidator(_time_format)] | None = Field(
         None, description="For freshness of text or numbers: yyyymmdd, unix_seconds, unix_milliseconds and the like."
     )
-    diff: RowDiff | None = None
+    diff: Nested[RowDiff] | None = None
     baseline_days: Annotated[int, Field(ge=1, le=limits.BASELINE_DAYS)] | None = Field(
         None, description="For new_values, vanished_values and drift: how many earlier days to compare with (7)."
     )

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from dq_core import limits
 from dq_core.errors import Mistake, excerpt
-from dq_core.keys import Keys, OneOrMore, Words
+from dq_core.keys import Keys, Nested, OneOrMore, Words
 
 if TYPE_CHECKING:
     from holidays import HolidayBase
@@ -131,4 +131,4 @@ def _with_keys(value: object) -> object:
     return {"country": value} if isinstance(value, str) else value
 
 
-CalendarKeys = Annotated[Calendar, BeforeValidator(_with_keys, json_schema_input_type=Calendar | str)]
+CalendarKeys = Annotated[Nested[Calendar], BeforeValidator(_with_keys, json_schema_input_type=Nested[Calendar] | str)]

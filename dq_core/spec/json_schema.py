@@ -57,6 +57,12 @@ class _AsTyped(GenerateJsonSchema):
         words = ("".join(f"[{letter.lower()}{letter.upper()}]" for letter in word) for word in schema["expected"])
         return {"anyOf": [super().literal_schema(schema), {"type": "string", "pattern": f"^({'|'.join(words)})$"}]}
 
+    def function_plain_schema(self, schema: core_schema.PlainValidatorFunctionSchema) -> JsonSchemaValue:
+        """For `Nested` keys."""
+        model = schema["metadata"]["model"]
+        model.model_rebuild()
+        return self.generate_inner(model.__pydantic_core_schema__)
+
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         # A key may be left out, but not left empty.
         inner: Any = schema["schema"]

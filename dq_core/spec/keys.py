@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 
 from dq_core import limits
 from dq_core.errors import Mistake, UsageError, excerpt
-from dq_core.keys import Keys, OneOrMore, Words, any_case
+from dq_core.keys import Keys, Nested, OneOrMore, Words, any_case
 from dq_core.metrics.options import Options
 from dq_core.spec.assertion import Direction, Sensitivity
 from dq_core.spec.calendars import CalendarKeys
@@ -113,7 +113,7 @@ class RuleKeys(Options):
     tags: Annotated[OneOrMore[Label], Field(max_length=limits.TAGS), _NO_COMMAS] | None = Field(
         None, description="Labels to search for, and for `dq run --tag`."
     )
-    mute: Mute | None = None
+    mute: Nested[Mute] | None = None
     identity: Label | None = Field(None, description="Your own id for the rule, repeated in its results.")
     severity: Annotated[Literal["High", "Normal"], any_case("High", "Normal")] = Field(
         "High", description="A Normal rule is reported, but never fails the task."
@@ -160,7 +160,7 @@ class ScanKeys(Keys):
     datasets: OneOrMore[Any]
     rules: OneOrMore[Any]
     calendar: CalendarKeys | None = None
-    compute_resource: ComputeResourceKeys | None = None
+    compute_resource: Nested[ComputeResourceKeys] | None = None
     templates: OneOrMore[Words] | None = Field(None, description="Template files or folders, from the spec's folder.")
     schedule: Schedule | None = Field(
         None,

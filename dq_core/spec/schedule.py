@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from dq_core.errors import Mistake, UsageError, excerpt, suggestion
-from dq_core.keys import Keys, OneOrMore, Words, any_case
+from dq_core.keys import Keys, Nested, OneOrMore, Words, any_case
 from dq_core.metrics.units import read_bytes, read_duration
 from dq_core.timevars.base import parse_base_time, parse_zone
 
@@ -130,4 +130,6 @@ def _or_cron_alone(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     return validate({"cron": value} if isinstance(value, str) else value)
 
 
-Schedule = Annotated[ScheduleKeys, WrapValidator(_or_cron_alone, json_schema_input_type=str | ScheduleKeys)]
+Schedule = Annotated[
+    Nested[ScheduleKeys], WrapValidator(_or_cron_alone, json_schema_input_type=str | Nested[ScheduleKeys])
+]

@@ -7,7 +7,7 @@ from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_v
 
 from dq_core import limits
 from dq_core.errors import Mistake, excerpt
-from dq_core.keys import Keys, OneOrMore
+from dq_core.keys import Keys, Nested, OneOrMore
 from dq_core.metrics.units import DURATION, read_duration
 from dq_core.spec.schedule import Span
 
@@ -54,4 +54,4 @@ def _or_rule_alone(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     return validate({} if text in ("true", "yes", "on") else {"rule": value})
 
 
-WaitFor = Annotated[WaitKeys, WrapValidator(_or_rule_alone, json_schema_input_type=str | WaitKeys)]
+WaitFor = Annotated[Nested[WaitKeys], WrapValidator(_or_rule_alone, json_schema_input_type=str | Nested[WaitKeys])]

@@ -23,11 +23,12 @@ def offset_changes_between(zone: tzinfo | None, start: int, end: int) -> list[da
         return datetime.fromtimestamp(second, zone).utcoffset()
 
     changes = []
-    for low, high in pairwise(range(start, end, _WEEK)):
-        if offset(low) != offset(high):
+    weekly = ((second, offset(second)) for second in range(start, end, _WEEK))
+    for (low, before), (high, after) in pairwise(weekly):
+        if before != after:
             while high - low > 1:
                 middle = (low + high) // 2
-                low, high = (middle, high) if offset(middle) == offset(low) else (low, middle)
+                low, high = (middle, high) if offset(middle) == before else (low, middle)
             changes.append(datetime.fromtimestamp(high, zone))
     return changes
 

@@ -317,3 +317,17 @@ def test_a_crash_is_not_bad_data_and_shows_no_secret(dq, monkeypatch):
 def test_a_run_sends_its_queries_before_it_loads_the_store():
     script = "import sys, dq_core.api, dq_core.cli.run; print('sqlalchemy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_a_plain_run_loads_nothing_that_only_other_rules_need(duck, tmp_path):
+    duck.create("t", {"v": "int"}, [(1,)])
+    script = (
+        f"import sys, dq_core; dq_core.run({spec_of(['row_count > 0'])!r}, at='20260305', "
+        f"sources={{'db': {duck.url!r}}}, history={str(tmp_path / 'h.db')!r}); print(*sys.modules)"
+    )
+    # The first run makes the store, for which it loads the migrations.
+    runs = [subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True) for _ in "12"]
+    loaded = set(runs[-1].stdout.split())
+    assert "dq_core.history.runs" in loaded
+    unused = ["evaluate.rule_history", "evaluate.anomalies", "execute.reconciling", "execute.explaining"]
+    assert not loaded & {"sqlalchemy.dialects.mysql", *(f"dq_core.{name}" for name in unused)}

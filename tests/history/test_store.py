@@ -48,10 +48,14 @@ def shop(duck):
 
 
 def test_the_migrations_build_exactly_the_tables(store):
+    def types_differ(context, _stored, _declared, stored_type, declared_type):
+        """MySQL's plain BLOB would cut a result at 64 kB. None leaves the answer to Alembic."""
+        is_packed = isinstance(declared_type, sa.LargeBinary) and context.dialect.name == "mysql"
+        return type(stored_type).__name__ != "LONGBLOB" if is_packed else None
+
     def differences(connection):
-        return compare_metadata(
-            MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE}), tables.metadata
-        )
+        options = {"version_table": tables.VERSION_TABLE, "compare_type": types_differ}
+        return compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata)
 
     with opened(store) as database:
         assert database.read(differences) == []
