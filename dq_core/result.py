@@ -1,5 +1,6 @@
 """What a run found. Its JSON is what `dq run --format json` prints, and the XCom `result`."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
@@ -48,12 +49,12 @@ class Launch:
     # For a scheduled run: the Unix time at which it was due.
     due_at: float | None = None
 
-    def replaces(self, result: "Result", *, was_manual: bool) -> bool:
-        """Whether this run's result replaces that of a run on the same rows, with a later base time on the same day.
+    def replaces(self, result: "Result", later: int, *, was_manual: bool) -> bool:
+        """Whether this run's result replaces that of a run on the same rows and day, whose base time is `later`.
 
         Pressing Trigger gives a run the present time, which must not outrank a rerun of the day's scheduled task.
         """
-        return self.is_recheck or (was_manual and not (result.depends_on_time_of_day and result.status == "pass"))
+        return (self.is_recheck or was_manual) and later - result.base_time.timestamp() < result.holds_for
 
 
 @dataclass(frozen=True)
@@ -112,8 +113,24 @@ class CheckResult:
 
     @property
     def rows_read(self) -> tuple[str, ...]:
-        """Equal for two checks that read the same rows. Custom SQL chooses its own, by its time variables."""
-        return self.table, self.filter, *self.details.get("query_times", ())
+        """Equal for two checks that ask the same of the same rows. Custom SQL or a `condition` may name an hour."""
+        return self.table, self.filter, *self.details.get("other_times", ())
+
+    @property
+    def holds_for(self) -> float:
+        """For how many seconds after its base time the same rows would surely keep this status.
+
+        Only freshness changes with the base time alone. An age of 1h under `< 3h` holds for two hours.
+        """
+        if "freshness(" not in self.metric:
+            return math.inf
+        bounds = self.details.get("bounds")
+        # Not a number of groups, a change or a difference.
+        is_an_age = self.metric.startswith("freshness(") and self.unit == "seconds" and "measured" not in self.details
+        if not (is_an_age and bounds) or self.value is None:
+            return 0
+        ahead = (float(bound) - float(self.value) for bound in bounds)
+        return min((seconds for seconds in ahead if seconds >= 0), default=math.inf)
 
     @property
     def title(self) -> str:
@@ -149,9 +166,11 @@ class Result:
         return [check for check in self.checks if check.blocking and check.status in blocking]
 
     @property
-    def depends_on_time_of_day(self) -> bool:
-        """Whether the same rows may pass early in a day, and fail later."""
-        return any("freshness(" in check.metric for check in self.checks)
+    def holds_for(self) -> float:
+        """For how many seconds after its base time the same rows would surely get no worse a status."""
+        if self.status in ("fail", "error"):
+            return math.inf
+        return min((check.holds_for for check in self.checks), default=math.inf)
 
     def may_heal(self, fail_on: FailOn | None = None) -> bool:
         """Whether trying again could clear everything that blocks."""

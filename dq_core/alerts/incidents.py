@@ -127,7 +127,8 @@ class Incidents:
             return at
         # A rule may have been added or removed since.
         same_rows = slices <= set(self.slices) or slices >= set(self.slices)
-        return self.latest if same_rows and launch.replaces(result, was_manual=self.latest_is_manual) else at
+        replaces = launch.replaces(result, self.latest, was_manual=self.latest_is_manual)
+        return self.latest if same_rows and replaces else at
 
     def _is_latest(self, at: int, occasion: Occasion) -> bool:
         if self.latest is not None and at <= self.latest:

@@ -68,8 +68,8 @@ class Outcome:
             details["empty_slice"] = True
         if rule.filters:
             details |= {"rule_filter": " AND ".join(rule.filters), "title": rule.title}
-        if self.bound_check and any(term.query for term in rule.terms):
-            details["query_times"] = [each.render(self.base) for each in self.bound_check.times]
+        if self.bound_check and self.bound_check.other_times:
+            details["other_times"] = [each.render(self.base) for each in self.bound_check.other_times]
         if self.rows and len(self.rows.rows) >= rule.sampling.limit:
             details["failed_rows_total"] = self._failed_rows_total()
         if self.accept_command:

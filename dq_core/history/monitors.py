@@ -89,7 +89,8 @@ def _replacements(
     for ids in chunks(by_id):
         for day in connection.execute(later.where(_DAY.monitor.in_(ids))).all():
             row = by_id[day.monitor]
-            if day.slice_key == row["slice_key"] and launch.replaces(result, was_manual=bool(day.was_manual)):
+            has_same_rows = day.slice_key == row["slice_key"]
+            if has_same_rows and launch.replaces(result, day.base_time, was_manual=bool(day.was_manual)):
                 yield row | {"base_time": day.base_time, "was_manual": day.was_manual}
 
 

@@ -1,5 +1,6 @@
 """Reads stored runs for the HTML report and the Airflow pages."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -79,6 +80,14 @@ class Monitor:
     blocked: bool
     run: StoredRun
     is_stored: bool = True
+    # Only where it is not stored: its calendar's `slice_key`, and its result's `holds_for`.
+    slice_key: str | None = None
+    holds_for: float = math.inf
+
+    def may_replace(self, later: "Monitor") -> bool:
+        """Whether this verdict also answers for one with a later base time, as far as is known."""
+        has_other_rows = bool(self.slice_key and later.slice_key and self.slice_key != later.slice_key)
+        return not has_other_rows and later.base_time - self.base_time < self.holds_for
 
 
 class CalendarEntry(NamedTuple):
@@ -209,7 +218,10 @@ def unstored_monitors(result: Result, origin: Origin, finished_at: float) -> lis
     """The monitors that a store would have for this result."""
     run_id = id_at(int(finished_at * 1e9))
     run = StoredRun(run_id, int(result.base_time.timestamp()), int(finished_at), result.status, origin)
-    return [replace(_monitor(row, run), is_stored=False) for row in monitor_rows(run_id, result, origin)]
+    return [
+        replace(_monitor(row, run), is_stored=False, slice_key=row["slice_key"], holds_for=result.holds_for)
+        for row in monitor_rows(run_id, result, origin)
+    ]
 
 
 def _monitor(row: Mapping[str, Any], run: StoredRun) -> Monitor:

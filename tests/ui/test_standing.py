@@ -37,14 +37,14 @@ def ui():
     }
 
     def attempt(
-        day, state, found=None, *, after=None, ended=None, index=-1, given=None, base=None, by_hand=False, source=""
+        day, state, found=None, *, after=None, ended=None, index=-1, given=None, base=None, by_hand=False, **check
     ):
         """`found` is the status of its one check, or "refused". `day` is the logical date, or None."""
         origin, ended = Origin("d", f"{day}{given}{after}", "t", index), ended or after or day
         task = Instance(origin, state, ended, ended, None, 1, day, after or day, not (given or by_hand), given)
         if found in (None, "refused"):
             return Attempt(task, refusal=found)
-        result = Result(base or day, [check_at(base or day, found, source=source)])
+        result = Result(base or day, [check_at(base or day, found, **check)])
         return Attempt(task, unstored=unstored_monitors(result, origin, ended.timestamp()))
 
     def standings(schedule, attempts, now, *, paused=False, start=None, end=None, broken=False, in_words=False):
@@ -153,6 +153,23 @@ def test_with_no_store_a_run_for_tomorrow_does_not_hide_todays_failure(ui):
     for ended in (FRIDAY, FRIDAY + 2 * HOUR):
         today = ui.attempt(FRIDAY, "failed", "fail", ended=ended)
         assert ui.standings("daily", [today, early], FRIDAY + 3 * HOUR) == [FAIL]
+
+
+@pytest.mark.parametrize(
+    ("check", "expected"),
+    [
+        ({"filter": "dt = 6"}, PASS),
+        ({"filter": "dt = 5"}, FAIL),
+        ({"filter": "dt = 6", "metric": "freshness(at)", "unit": "seconds", "details": {"bounds": ["3600"]}}, FAIL),
+        ({"filter": "dt = 6", "metric": "freshness(at)", "unit": "seconds", "details": {"bounds": ["9000"]}}, PASS),
+    ],
+)
+def test_with_no_store_a_recheck_answers_only_for_what_it_has_shown(ui, check, expected):
+    failed = ui.attempt(FRIDAY, "failed", "fail", filter="dt = 6")
+    again = ui.attempt(
+        None, "success", "pass", after=FRIDAY + HOUR, given="2026-03-06", base=FRIDAY - 2 * HOUR, **check
+    )
+    assert ui.standings("daily", [failed, again], FRIDAY + HOUR) == [expected]
 
 
 def test_a_recheck_that_fails_with_no_result_is_failing(ui):

@@ -33,21 +33,33 @@ class CheckTask:
         """Whether the attempt is about a later time than the monitor's verdict, or was made since for the same one."""
         if not monitor:
             return True
-        task, maker = attempt.task, self.maker_of(monitor)
-        if attempt is maker:
+        task = attempt.task
+        if attempt is self.maker_of(monitor):
+            # The verdict is its own, or that of an earlier try.
             return not attempt.has_result
-        is_newer = not task.ended or task.ended.timestamp() >= monitor.run.finished_at
-        day, checked = self.day(attempt), float(monitor.base_time)
         if _was_due_since(task, monitor):
             return True
-        if not (task.logical_date or task.trigger_time) or (is_recheck(task) and self._is_one_day(day, checked)):
-            return is_newer
+        if self._is_about_same_time(attempt, monitor):
+            return not task.ended or task.ended.timestamp() >= monitor.run.finished_at
+        return self.day(attempt) > self._time_checked(monitor)
+
+    def _is_about_same_time(self, attempt: Attempt, monitor: Monitor) -> bool:
+        """If so, whichever of the two ended last counts."""
+        task, day = attempt.task, self.day(attempt)
+        if not (task.logical_date or task.trigger_time):
+            # Airflow does not know which time it is about.
+            return True
+        if is_recheck(task) and self._is_one_day(day, monitor.base_time):
+            return True
+        checked = self._time_checked(monitor)
+        return day == checked or self._is_only_run_on(checked, day)
+
+    def _time_checked(self, monitor: Monitor) -> float:
+        """As `day` gives it for an attempt. The operator's trigger_time may set the base time apart from that."""
+        maker = self.maker_of(monitor)
         if maker and maker.task.logical_date and not maker.task.trigger_time:
-            # The operator's trigger_time may set the base time apart from the logical date.
-            checked = self.day(maker)
-        if self._is_only_run_on(checked, day):
-            return is_newer
-        return day > checked or (day == checked and is_newer)
+            return self.day(maker)
+        return monitor.base_time
 
     def _is_only_run_on(self, day: float, second: float) -> bool:
         """Whether the two Unix times are on one day, and the DAG runs no more often than daily."""
@@ -72,7 +84,7 @@ class CheckTask:
             is_later = is_ahead or monitor.base_time >= newest.base_time
             if maker and not is_later:
                 is_same_day = self._is_only_run_on(monitor.base_time, newest.base_time)
-                is_later = is_same_day or _was_due_since(maker.task, newest)
+                is_later = (is_same_day and monitor.may_replace(newest)) or _was_due_since(maker.task, newest)
             newest = monitor if is_later else newest
         return newest
 
