@@ -24,7 +24,7 @@ def machine_zone() -> tzinfo:
 
 
 def base_time(at: datetime | str | int, zone: str | tzinfo | None) -> datetime:
-    """In the zone given, else in that of `at` if it has one, else in the machine's.
+    """Reads a base time, in the zone given, else in that of `at` if it has one, else in the machine's.
 
     "today" and "yesterday" are those days' midnights. A task cannot use them, or "now": its retry would move on.
     """

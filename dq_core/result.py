@@ -113,12 +113,15 @@ class CheckResult:
 
     @property
     def rows_read(self) -> tuple[str, ...]:
-        """Equal for two checks that ask the same of the same rows. Custom SQL or a `condition` may name an hour."""
+        """A key that is equal for two checks of the same rows.
+
+        Custom SQL or a `condition` may name an hour, which counts too.
+        """
         return self.table, self.filter, *self.details.get("other_times", ())
 
     @property
     def holds_for(self) -> float:
-        """For how many seconds after its base time the same rows would surely keep this status.
+        """The seconds after its base time for which the same rows would surely keep this status.
 
         Only freshness changes with the base time alone. An age of 1h under `< 3h` holds for two hours.
         """
@@ -134,7 +137,7 @@ class CheckResult:
 
     @property
     def title(self) -> str:
-        """Its name, with the rule's own filter. Two rules may differ in nothing else."""
+        """The check's name, with the rule's own filter. Two rules may differ in nothing else."""
         return str(self.details.get("title", self.name))
 
     def to_json(self) -> dict[str, Any]:
@@ -167,7 +170,7 @@ class Result:
 
     @property
     def holds_for(self) -> float:
-        """For how many seconds after its base time the same rows would surely get no worse a status."""
+        """The seconds after its base time for which the same rows would surely get no worse a status."""
         if self.status in ("fail", "error"):
             return math.inf
         return min((check.holds_for for check in self.checks), default=math.inf)

@@ -121,7 +121,10 @@ class Incidents:
         return news
 
     def _time_judged(self, result: Result, slices: set[str], launch: Launch) -> int:
-        """A run may stand for a later one of its day that read the same rows, as on the overview."""
+        """Returns the base time that a result counts for.
+
+        A run may stand for a later one of its day that read the same rows, as on the overview.
+        """
         at = int(result.base_time.timestamp())
         if not (self.latest and at < self.latest < next_midnight(result.base_time).timestamp()):
             return at
@@ -167,7 +170,10 @@ def _incident(check: CheckResult, result: Result, at: int) -> Incident:
 
 
 def _by_key(result: Result) -> dict[str, CheckResult]:
-    """Keys by table and name. A check's own key changes with its variables, which may hold the day."""
+    """Gives each check a key from its table and name.
+
+    A check's own key changes with its variables, which may hold the day.
+    """
     names = [(check.table_in_spec or check.table, check.identity or check.name) for check in result.checks]
     uses = Counter(names)
     keyed: dict[str, CheckResult] = {}

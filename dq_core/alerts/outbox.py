@@ -49,7 +49,10 @@ def new_alerts(incidents: Incidents, find_news: FindNews, about: About) -> list[
 
 
 class Outbox:
-    """For one task and one connection. Its methods raise RuleError if the store cannot be used."""
+    """Keeps one task's incidents and unsent alerts for one connection.
+
+    Its methods raise RuleError if the store cannot be used.
+    """
 
     def __init__(self, store: Database, key: str) -> None:
         self._store, self._key = store, key

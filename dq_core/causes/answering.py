@@ -42,7 +42,10 @@ class _Columns:
 def answer(
     question: Question, columns: Sequence[ColumnFacts], sides: Sequence[Amounts], fault: float | None
 ) -> Explanation | None:
-    """`fault` is the number of bad rows, or the change, that the check found, where that is known."""
+    """Searches for the segments that explain a fault.
+
+    `fault` is the number of bad rows, or the change, that the check found, where that is known.
+    """
     today, *baselines = sides
     baselines = [each for each in baselines if each.rows][: 1 if question.takes_first else None]
     if not today.rows or (question.baselines and not baselines):

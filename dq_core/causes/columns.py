@@ -55,7 +55,7 @@ def candidates(question: Question, excluded: Collection[str]) -> list[ColumnFact
 
 
 def named_columns(bound_check: BoundCheck, table: TableFacts) -> list[ColumnFacts]:
-    """Those of `explainBy`. Raises RuleError for a name that is no column, there or in `excludeColumns`."""
+    """Returns the columns of `explainBy`. Raises RuleError for an unknown name there or in `excludeColumns`."""
     # A misspelt name would let the column that it meant through.
     if unknown := sorted(name for name in excluded_columns(bound_check.check) if not table.has(name)):
         raise RuleError(f"excludeColumns names no such column: {', '.join(unknown)}.", "no_column")
@@ -80,7 +80,10 @@ def _by_type_and_name(question: Question) -> list[ColumnFacts]:
 
 
 def with_clocks_last(columns: list[ColumnFacts], bound_check: BoundCheck, subject: Subject) -> list[ColumnFacts]:
-    """As many as are looked at. Of those whose hour counts, the slice's own is first. A slice of an hour has none."""
+    """Returns the columns to search, up to the limit, with the time columns last.
+
+    The time column of the slice's filter comes before the other times. A slice of one hour gets no time column.
+    """
     others = [each for each in columns if each.kind not in HOURS][:_MOST_CANDIDATES]
     if any(min(each.format.units) < TimeUnit.DAY for each in bound_check.times):
         return others
@@ -99,7 +102,10 @@ def _names_in(node: Node) -> set[str]:
 
 
 def with_few_values(columns: list[ColumnFacts], values: Mapping[str, int], rows: int) -> list[ColumnFacts]:
-    """`values` are the different values of each column among so many `rows`. Text is preferred, then fewer values."""
+    """Keeps the columns that have few values.
+
+    `values` are the different values of each column among so many `rows`. Text is preferred, then fewer values.
+    """
     clocks = [column for column in columns if column.kind in HOURS]
     few = [each for each in columns if each.kind not in HOURS and has_few_values(each, values[each.name], rows)]
     # One that seems to have a single value may have more in the rows that were not looked at.

@@ -112,7 +112,7 @@ class Cube:
         return [scan.breakdown for scan in self._scans.values()]
 
     def amounts(self, question: Question, side: Side, lines: Lines) -> Amounts:
-        """By the question's own columns."""
+        """Adds up one side's lines, by the columns of this question."""
         positions = [self._names.index(column.name) for column in self.questions[question]]
         by_cell: dict[Texts, dict[Measure, float]] = defaultdict(lambda: defaultdict(float))
         parts = _parts_of(side)
@@ -205,7 +205,7 @@ class Cube:
 
 
 def _parts_of(side: Side) -> dict[Aggregate, Part]:
-    """Where each of a side's aggregates is measured. Its own rows are always counted."""
+    """Maps each of a side's aggregates to the part that measures it. The side's own rows are always counted."""
     aggregates = dict.fromkeys([*side.aggregates(), side.subject.aggregate("COUNT")])
     key = next((each.of for each in aggregates if each.function == "DISTINCT"), ())
     if key:

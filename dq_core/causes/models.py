@@ -31,7 +31,7 @@ class Model(ABC):
 
     @abstractmethod
     def score(self, cells: Cells, among: Cells) -> float:
-        """Higher for a better explanation of the fault that is left `among` those cells."""
+        """Scores a segment. It is higher for a better explanation of the fault that is left `among` those cells."""
 
     @abstractmethod
     def stands_out(self, cells: Cells, among: Cells, choices: float) -> bool:
@@ -93,7 +93,7 @@ class CountsMoved(Model):
         self._gains = cache(self._gains_at)
 
     def _gains_at(self, steps: int) -> list[float]:
-        """For each cell, how much likelier its count is at this factor than as expected."""
+        """Returns, for each cell, how much likelier its count is at this factor than as expected."""
         factor = _FACTOR_STEP ** (self._sign * steps)
         return [
             count * math.log(factor) - (count + shape) * math.log((shape + factor * mean) / (shape + mean))
@@ -123,7 +123,7 @@ class CountsMoved(Model):
 
 
 class TotalsMoved(CountsMoved):
-    """For cells of a row or two, which come and go by chance. It compares only the segment's two totals."""
+    """Scores a segment by its two totals alone. It suits cells of a row or two, which come and go by chance."""
 
     choice_cost = 0.5
 

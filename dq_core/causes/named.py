@@ -43,7 +43,7 @@ def _of_groups(bound_check: BoundCheck, verdict: Verdict) -> Explanation | None:
 
 
 def _is_absent(bound_check: BoundCheck, value: str | None) -> bool:
-    """Under a change rule, a group's value is its change, and 0 means that there was none."""
+    """Whether a group has no rows. Under a change rule, a value of 0 means only that the group did not change."""
     return value == "0" and not isinstance(bound_check.check.rule.over_time, Change)
 
 

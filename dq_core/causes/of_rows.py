@@ -41,7 +41,10 @@ def uncompared_segments(bound_check: BoundCheck) -> list[Pair]:
 
 
 def explain_rows(bound_check: BoundCheck, found: Differences, excluded: Collection[str]) -> Explanation | None:
-    """`excluded` are the columns that no cause may name, in lower case."""
+    """Finds the segments in which the keys that differ gather.
+
+    `excluded` are the columns that no cause may name, in lower case.
+    """
     trusts, bad_keys = bool(bound_check.check.explain_by), found.kinds.total()
     if bad_keys < (1 if trusts else _FEWEST_KEYS) or not found.agreeing.rows:
         return None

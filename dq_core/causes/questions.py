@@ -42,7 +42,10 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class Question:
-    """With baselines: where does today depart from them? With none: where do the rows that `top` counts gather?"""
+    """What to search for, to find a failed check's cause.
+
+    With baselines, it is where today differs from them. With none, it is where the rows that `top` counts gather.
+    """
 
     bound_check: BoundCheck
     today: Side
@@ -60,7 +63,10 @@ class Question:
 
 
 def question_for(bound_check: BoundCheck, verdict: Verdict, at_base: AtBase) -> Question | None:
-    """None for a check whose value does not add up over segments, such as custom SQL or freshness."""
+    """Returns what to search for.
+
+    It is None if the value does not add up over segments, as for custom SQL or freshness.
+    """
     rule = bound_check.check.rule
     if verdict.reason or not bound_check.subjects or rule.group_by:
         return None

@@ -26,7 +26,7 @@ class Explanation(NamedTuple):
     remark: str = ""
 
     def details(self) -> dict[str, Any]:
-        """As a check's result holds it."""
+        """Returns the causes as they stand in a result's `details`."""
         causes = [
             {"segment": dict(segment), "share": f"{min(share, 1):.2f}", "message": message}
             for segment, share, message in self.causes
@@ -51,7 +51,10 @@ def segment_name(conditions: Sequence[tuple[ColumnFacts, str | range | None]]) -
 
 
 def equality(column: str, value: str | None) -> str:
-    """A value has quotes unless it is one plain word, so that 'paid ' cannot pass for paid, nor 'NULL' for NULL."""
+    """Writes `column = value`.
+
+    A value has quotes unless it is one plain word, so that 'paid ' cannot pass for paid, nor 'NULL' for NULL.
+    """
     if value is None:
         return f"{column} IS NULL"
     is_plain = re.fullmatch(r"-?\w[\w.-]*", value) and len(value) <= _LONGEST_VALUE and value.upper() != "NULL"
@@ -94,7 +97,7 @@ def total_moved(question: Question, name: str, found: float, expected: float, *,
 def rate_moved(
     question: Question, name: str, found: tuple[float, float], expected: tuple[float, float], *, is_sample: bool
 ) -> str:
-    """`found` and `expected` are each a top and a bottom."""
+    """Says how a rate has moved in a segment. `found` and `expected` are each a top and a bottom."""
     rule = question.bound_check.check.rule
     is_share = Unit.SHARE in (rule.measured_unit, rule.shown_unit)
 
@@ -116,5 +119,5 @@ def _amount(number: float, *, is_sample: bool) -> str:
 
 
 def percent(share: float) -> str:
-    """Rounding never turns nearly all into 100%."""
+    """Writes a share as a percentage. Rounding never turns nearly all into 100%."""
     return f"{min(100 * share, 99.9):.1f}%" if 0.99 < share < 1 else shown(float(f"{share:.2g}"), Unit.SHARE)

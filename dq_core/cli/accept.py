@@ -84,7 +84,7 @@ def _ids_in_specs(arguments: Namespace) -> list[str]:
 
 
 def _accept_all(connection: sa.Connection, rules: Sequence[StoredRule], at: str, acceptance: Acceptance) -> list[str]:
-    """Raises UsageError if no rule has a point at that time."""
+    """Accepts each rule's point at this time. Raises UsageError if no rule has one."""
     accepted, missed = [], []
     for rule in rules:
         base = base_time(at, rule.timezone)

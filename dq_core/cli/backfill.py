@@ -65,7 +65,7 @@ def _backfill(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> list[Resu
 
 
 def _accept_stored(ids: list[str], bases: list[datetime], address: Address, acceptance: Acceptance) -> None:
-    """For the points that a backfill cannot measure again: those of whole tables, and of schemas."""
+    """Accepts the stored points that a backfill cannot measure again: those of whole tables, and of schemas."""
 
     def accept_all(connection: Connection) -> None:
         for rule in rules_with_ids(connection, ids):
@@ -144,6 +144,9 @@ def _kind(check: CheckResult) -> str:
 
 
 def _outcomes(results: list[Result]) -> dict[str, int]:
-    """Each base time counts once, for the first kind that any of its checks has."""
+    """Counts the base times by their outcome.
+
+    Each base time counts once, for the first kind that any of its checks has.
+    """
     found = Counter(min(map(_kind, result.checks), key=_KINDS.index) for result in results)
     return {kind: found[kind] for kind in _KINDS}

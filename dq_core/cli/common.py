@@ -94,7 +94,7 @@ def _joined(specs: Sequence[Spec]) -> Spec:
 
 
 def zone_for(arguments: Namespace, time: str | None, spec: Spec | None = None) -> str | tzinfo:
-    """--timezone, else that of the spec's schedule, else the machine's."""
+    """Chooses the business zone: --timezone, else that of the spec's schedule, else the machine's."""
     chosen: str | None = arguments.timezone or (spec.timezone if spec else None)
     if chosen:
         return chosen
@@ -136,7 +136,7 @@ def with_patterns_resolved(spec: Spec, bases: Sequence[datetime], arguments: Nam
 
 
 def only_source(arguments: Namespace) -> tuple[str, Source]:
-    """For a command that has no spec: its one source, with its name."""
+    """Returns the name and the one source of a command that has no spec."""
     urls = Urls(dict(arguments.source))
     names = list(dict(arguments.source)) or urls.names_in_environment()
     if len(names) != 1:

@@ -51,7 +51,7 @@ def _crash_report(error: Exception) -> str:
 
 
 def script() -> int:
-    """`dq` as a process of its own."""
+    """Runs `dq` as a process of its own."""
     # Most objects here are modules' and live to the end: collecting among them is a fifth of a short run.
     gc.set_threshold(200_000)
     # Or pydantic reads every installed package's entry points, for plugins that have no business with a spec.

@@ -14,7 +14,7 @@ from dq_core.timevars.expressions import TimeVariable
 
 
 def compared(left: BoundCheck, right: BoundCheck) -> BoundCheck:
-    """Two metrics, in the order in which the assertion has them."""
+    """Joins two metrics into one comparison. They are in the order in which the assertion has them."""
     if located(left.value) == located(right.value):
         raise same_sides()
     check = left.check
@@ -38,7 +38,10 @@ def compared(left: BoundCheck, right: BoundCheck) -> BoundCheck:
 
 
 def times_of_both(left: tuple[TimeVariable, ...], right: tuple[TimeVariable, ...]) -> tuple[TimeVariable, ...]:
-    """If one side does not move, an earlier base time would compare that day's rows with today's."""
+    """Returns both sides' time variables, or none if either side has none.
+
+    If one side does not move, an earlier base time would compare that day's rows with today's.
+    """
     return tuple(dict.fromkeys(left + right)) if left and right else ()
 
 
@@ -51,7 +54,10 @@ def _last(side: BoundCheck) -> Aggregate | None:
 
 
 def _by_group(bound_check: BoundCheck, *sides: BoundCheck) -> BoundCheck:
-    """Each side is grouped by canonical keys, which are equal just where the values are."""
+    """Makes a comparison compare group by group.
+
+    Each side is grouped by canonical keys, which are equal just where the values are.
+    """
     mine, theirs = (
         [Operand(key, side.subjects[0].table, side.source.dialect) for key in side.groups.by]
         for side in sides

@@ -213,7 +213,10 @@ class _Side:
         return replace(rows, ends=ends_of(dated), own_rows=own_rows(dated, self.base))
 
     def _check_clock(self, whole: list[Filter], own: list[Filter]) -> None:
-        """A slice by the clock is another one on each try, and the newest partition is never missing."""
+        """Refuses a dataset's filter that reads the clock, and warns of a rule's.
+
+        A slice by the clock is another one on each try, and the newest partition is never missing.
+        """
         for each in whole:
             if each.clock and not self.dataset.allow_wall_clock:
                 fix = "To check such rows all the same, set `allowWallClock: true` on the dataset."

@@ -17,7 +17,10 @@ from dq_core.sql.tables import TableFacts, TableName, unquote_name
 
 
 class Expander:
-    """Its methods raise NotDescribed for what a catalog lacks. Any other fault becomes the error of a check."""
+    """Turns patterns of tables and columns into checks.
+
+    Its methods raise NotDescribed for what a catalog lacks. Any other fault becomes the error of a check.
+    """
 
     def __init__(
         self, sources: Callable[[SourceName], Catalog], variables: Mapping[str, str], bases: Sequence[datetime]

@@ -21,7 +21,10 @@ def full_scan(table: TableFacts, filter_text: str) -> RuleError:
 
 
 def refuse_full_scans(value: Quantity) -> None:
-    """In subqueries and references. The checked table's own filter is seen to with its slice."""
+    """Refuses a subquery or a reference that would read every partition.
+
+    The checked table's own filter is tested when its slice is built.
+    """
     for measure in value.measures():
         if isinstance(measure, Aggregate) and measure.rows.source.dialect.bills_by_job and not measure.rows.full_scan:
             for part in filter(t.has_subquery, measure.rows.where + measure.when):

@@ -100,7 +100,10 @@ class Reader:
         return self._describe(self.table_name(name))
 
     def _describe(self, name: TableName) -> TableFacts:
-        """The table of a subquery or a reference is taken to store its times in the checked table's zone."""
+        """Describes the table of a subquery or a reference.
+
+        It is taken to store its times in the checked table's zone.
+        """
         table = self.source.describe(name)
         return replace(table, shift=self._shift) if self._shift else table
 
@@ -208,7 +211,10 @@ class Reader:
 
 
 def refuse_unconverted_times(sql: t.Native, table: TableFacts) -> None:
-    """The engine's own SQL is sent as typed, so `columnTimezone` cannot reach into it."""
+    """Refuses native SQL that reads a column under `columnTimezone`.
+
+    Such SQL is sent as typed, so its times cannot be converted.
+    """
     if not table.shift:
         return
     # A condition that names no column is about an alias, which may stand for anything in the text.

@@ -31,7 +31,10 @@ class Case(NamedTuple):
 
 
 def findings(catalog: Catalog, rounds: Rounds, zone: tzinfo | None) -> Iterator[Finding]:
-    """Call it after forms.findings, which sets up the table of constants."""
+    """Tests the texts and hashes that a source builds for comparisons.
+
+    Call it after forms.findings, which sets up the table of constants.
+    """
     cases = _cases(zone)
     [together] = _ask([cases], catalog, rounds)
     # Only after an error, since each may be a job.

@@ -77,7 +77,10 @@ _REMEDY = "Rules that need this will give an error or a wrong value here. Please
 
 
 def findings(sessions: Sessions, zone: tzinfo | None) -> Iterator[Finding]:
-    """`sessions` has one source. Its rules share their statements, as any spec's do."""
+    """Tests each form of SQL on a source.
+
+    `sessions` has one source. Its rules share their statements, as any spec's do.
+    """
     [session] = sessions
     session.prepare()
     # A table of constants has no index for an optimizer to use.

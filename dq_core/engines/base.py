@@ -135,7 +135,10 @@ class Session(ABC):
         return []
 
     def collation_keys(self, table: TableName, column: str, texts: Sequence[str]) -> Sequence[Hashable]:
-        """For each text, a key that is equal just where the column's collation takes the texts as equal."""
+        """Returns a key for each text.
+
+        Two keys are equal just where the column's collation takes the texts as equal.
+        """
         return texts
 
     def foreign_keys(self, table: TableName) -> Sequence[ForeignKey]:
@@ -203,7 +206,7 @@ class Session(ABC):
             raise Cancelled
 
     def error(self, message: str, reason: str) -> RuleError:
-        """Servers echo what they were sent, credentials included."""
+        """Builds an error with no secret in it. Servers echo what they were sent, credentials included."""
         self.check_cancelled()
         return RuleError(without_secrets(message, self._secrets), reason)
 

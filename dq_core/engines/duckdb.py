@@ -220,7 +220,7 @@ class DuckDbSession(Session):
 
 
 def findings(session: DuckDbSession, table: TableName | None) -> Iterator[Finding]:
-    """For `dq doctor`."""
+    """Yields what `dq doctor` reports for this source."""
 
     def opened() -> str:
         [(version,)] = session.rows(Statement("SELECT version()")).rows

@@ -48,7 +48,7 @@ class _Outcome:
 
 
 def judge_anomaly(bound_check: BoundCheck, value: Value, timeline: Timeline, rows: int | None = None) -> Judgement:
-    """`rows` is the whole that a share is of, where that is known."""
+    """Judges a value against its expected band. `rows` is the whole that a share is of, where that is known."""
     expectations, unit = _expectations(bound_check), bound_check.check.rule.unit
     history = timeline.series()
     outcome = _judge_value(expectations, value, rows, history, timeline, WHOLE)
@@ -149,7 +149,7 @@ def _judge_value(
     timeline: Timeline,
     key: GroupKey,
 ) -> _Outcome | None:
-    """None where not even a gross break could be told."""
+    """Compares a value with its expected band. It gives None if there are too few points to see even a gross break."""
     at, number, last_breach = timeline.base, float(value), timeline.last_breach(key)
     # A stored share is a fraction in its lowest terms, so the largest denominator is the best guess at its whole.
     whole = rows or max(getattr(each, "denominator", 1) for each in (value, *(each for _, each in points[-7:])))

@@ -129,7 +129,7 @@ def expected_band(history: Sequence[tuple[datetime, float]], at: datetime) -> Ba
 
 
 def comparable_times(history: Sequence[tuple[datetime, float]], at: datetime) -> list[datetime]:
-    """For each earlier day, the time of its point, if it has one at about this time of day. Oldest first."""
+    """Returns the time of each earlier day's point, if it has one at about this time of day. The oldest is first."""
     times = [when for when, _ in history]
     if not times:
         return []
@@ -152,7 +152,7 @@ def _reach_hours(times: list[datetime], at: datetime) -> float:
 
 
 def _one_point_a_day(known: list[tuple[datetime, float]], at: datetime, reach: float) -> list[_Point]:
-    """For each earlier day, the point nearest to this time of day, if it is within `reach` hours."""
+    """Picks each earlier day's point that is nearest to this time of day, if it is within `reach` hours."""
     nearest: dict[int, tuple[float, _Point]] = {}
     for when, value in known:
         apart = abs(when.hour - at.hour + (when.minute - at.minute) / 60)

@@ -38,7 +38,7 @@ class Buckets:
         return mine, theirs
 
     def rows_in(self, buckets: Iterable[int], side: int | None = None) -> int:
-        """On one side, or else on the fuller side of each."""
+        """Counts the buckets' rows on one side. With no side, each bucket counts its fuller side."""
         sides = self._sums if side is None else [self._sums[side]]
         return sum(max(sums.get(bucket, _EMPTY)[0] for sums in sides) for bucket in buckets)
 
@@ -69,7 +69,7 @@ class Buckets:
             self._sums, self.modulus, self.closed = parts, modulus, differing
 
     def to_open(self, most_rows: int) -> list[int]:
-        """As many closed buckets as hold no more rows than that."""
+        """Picks closed buckets that together hold no more than `most_rows` rows."""
         chosen = []
         for bucket in self.closed:
             if (rows := self.rows_in([bucket])) <= most_rows:
@@ -91,7 +91,10 @@ class Buckets:
         return sample
 
     def note_opened(self, buckets: Collection[int], seen: tuple[Sums, Sums], found: Mapping[int, int]) -> None:
-        """`seen` is what the opened rows add up to, and `found` the keys that differ in each bucket."""
+        """Records that these buckets were opened.
+
+        `seen` is what the opened rows add up to, and `found` the keys that differ in each bucket.
+        """
         for bucket in buckets:
             self._found[bucket % BUCKETS] += found.get(bucket, 0)
             if any(before.get(bucket) != now.get(bucket) for before, now in zip(self._sums, seen, strict=True)):

@@ -95,7 +95,7 @@ def _float(binary: re.Match[str]) -> float:
 
 
 def _shortest(number: float, pair: Pair) -> Fraction | None:
-    """By its shortest text, so that 0.11 and 0.1 are within a tolerance of 0.01."""
+    """Reads a float by its shortest text, so that 0.11 and 0.1 are within a tolerance of 0.01."""
     return Fraction(_float_text(number, pair)) if math.isfinite(number) else None
 
 
@@ -121,7 +121,7 @@ def _clock_seconds(text: str) -> Fraction | None:
 
 
 def _json_value(text: bytes) -> tuple[object] | None:
-    """None if it is not JSON. Numbers are marked, since Python takes 1 and true as equal."""
+    """Parses JSON, or gives None if it is not JSON. Numbers are marked, since Python takes 1 and true as equal."""
 
     def number(digits: str) -> tuple[Decimal]:
         return (Decimal(digits),)

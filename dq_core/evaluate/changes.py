@@ -48,7 +48,7 @@ class _Outcome:
 
     @property
     def worst(self) -> _Compared | None:
-        """Any breach counts. Among equals, the first baseline gives the check's value."""
+        """The comparison with the worst status. Among equals, the first baseline gives the check's value."""
         judged = [(SEVERITY_ORDER.index(each.status), each) for each in self.compared if each.status]
         return max(judged, key=lambda pair: pair[0])[1] if judged else None
 

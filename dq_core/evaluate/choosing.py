@@ -45,7 +45,9 @@ def choose(baseline: Baseline, timeline: Timeline, key: GroupKey) -> Chosen:
 
 
 def expected_at_breach(baseline: Baseline, number: int, timeline: Timeline, key: GroupKey) -> Chosen | None:
-    """For a baseline with only bad points, as in a rule's first week: what the nearest of them should have been.
+    """Returns the value that the nearest bad point should have had.
+
+    This serves a baseline with only bad points, as in a rule's first week.
 
     `number` is the baseline's position among the rule's.
     """

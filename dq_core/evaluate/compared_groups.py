@@ -46,7 +46,7 @@ def _values(bound_check: BoundCheck, part: Reading) -> dict[GroupKey, Value | No
 
 
 def judge_group(bound_check: BoundCheck, reading: Reading, key: GroupKey, _value: Value | None) -> GroupResult:
-    """As for whole slices, `onEmpty` cannot excuse a value that only one side has."""
+    """Judges one group of a comparison. As for whole slices, `onEmpty` cannot excuse a value that only one side has."""
     assert reading.sides
     names, check = side_names(bound_check), bound_check.check
     left, right = (

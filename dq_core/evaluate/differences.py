@@ -133,7 +133,7 @@ class Differences:
         return [sort_key(pair, value) for pair, value in values]
 
     def in_words(self, reference: str) -> str:
-        """As in `2 missing from copy, 1 changed: amount in 1`."""
+        """Describes the differences, as in `2 missing from copy, 1 changed: amount in 1`."""
         words = {"missing": f"missing from {reference}", "extra": f"extra in {reference}"}
         text = ", ".join(f"{self.kinds[kind]:,} {words.get(kind, kind)}" for kind in KINDS if self.kinds[kind])
         fields = [f"{name} in {count:,}" for name, count in self.fields.most_common(_FIELDS_IN_MESSAGE)]
@@ -142,7 +142,7 @@ class Differences:
         return f"{text}: {', '.join(fields)}" if fields else text
 
     def details(self) -> dict[str, Any]:
-        """As a check's result holds it."""
+        """Returns the differences as they stand in a result's `details`."""
         return {
             **{kind: self.kinds[kind] for kind in KINDS},
             "fields": dict(self.fields.most_common()),

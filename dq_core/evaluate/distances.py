@@ -77,7 +77,7 @@ def _running_shares(today: Counter[float], before: Counter[float]) -> list[_Step
 
 
 def places(counts: Counts, buckets: Buckets, day: date) -> Counter[float]:
-    """Rows by their place on the scale. A date's place is its distance from the run's day."""
+    """Counts the rows by their place on the scale. A date's place is its distance from the run's day."""
     found: Counter[float] = Counter()
     for bucket, rows in counts.items():
         try:

@@ -60,11 +60,14 @@ class Expectations:
         return self.calendar.special(self.data_day(base)) if self.calendar else None
 
     def ordinary(self, history: History) -> History:
-        """Without the calendar's days."""
+        """Returns the history without the calendar's special days."""
         return [point for point in history if not self.special(point[0])] if self.calendar else history
 
     def band(self, history: History, at: datetime, rows: int) -> Band | None:
-        """From ordinary days, oldest first. `rows` is the whole of a share. None if they are too few to tell."""
+        """Returns the expected band, or None if there are too few days.
+
+        `history` has ordinary days, oldest first. `rows` is the whole of a share.
+        """
         oldest = (at - LOOKBACK).date()
         recent = [(when, value) for when, value in history if when.date() >= oldest]
         # After a long outage or pause, the days before it are all there is.
@@ -119,7 +122,7 @@ class Expectations:
 
     @property
     def _metric(self) -> str:
-        """Empty for custom SQL and comparisons, of which nothing is known."""
+        """The metric's name. It is empty for custom SQL and comparisons, of which nothing is known."""
         term = self.rule.terms[0]
         return "" if term.query or self.rule.comparison else term.metric
 
@@ -157,13 +160,19 @@ class Expectations:
         return _spanning(band, max(low, 0), min(high, 1)) if self._is_share else _spanning(band, low, high)
 
     def _is_first_such_weekend_day(self, history: History, at: datetime) -> bool:
-        """A weekend may have almost no rows. If the first one failed, no later one could be learnt."""
+        """Whether this is a weekend day of a kind that history does not have yet.
+
+        A weekend may have almost no rows. If the first one failed, no later one could be learnt.
+        """
         # With no time variables, Monday's run may be of Sunday's rows.
         is_weekend = self.data_day(at).weekday() >= 5 or (not self.times and at.weekday() == 0)
         return is_weekend and all(when.weekday() != at.weekday() for when, _ in history)
 
     def _is_next_to_a_holiday(self, at: datetime) -> bool:
-        """Also over a weekend, as the Saturday before a holiday on Monday is."""
+        """Whether a holiday is next to this day.
+
+        A weekend between them does not count: Saturday is next to a holiday on Monday.
+        """
         if not self.calendar:
             return False
         for step in (-_DAY, _DAY):
@@ -218,7 +227,10 @@ def _spanning(band: Band, one: float, other: float) -> Band:
 
 
 def _widened(band: Band, times: float) -> Band:
-    """Its distance from the expected value times this: as a ratio, if all its values are above 0."""
+    """Makes a band so many times wider.
+
+    If all its values are above 0, it is widened as a ratio to the expected value.
+    """
     if times == 1:
         return band
     if band.low > 0:

@@ -123,7 +123,7 @@ def _judge_whole(bound_check: BoundCheck, today: _Day, days: Sequence[_Day]) -> 
 
 
 def _by_group(counted: Mapping[GroupKey, Value | None]) -> dict[GroupKey, Counts]:
-    """Each key is a group's, and then a value or a bucket."""
+    """Splits the counts by group. Each given key is a group's, and then a value or a bucket."""
     groups: dict[GroupKey, dict[str | None, int]] = defaultdict(dict)
     for key, rows in counted.items():
         groups[key[:-1]][key[-1]] = int(rows or 0)

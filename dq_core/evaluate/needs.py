@@ -92,7 +92,10 @@ def _missing_in_window(baseline: Baseline, timeline: Timeline, again: bool) -> l
 
 
 def _is_borrowed(point: Point) -> bool:
-    """Another spec may have seen the day half loaded, so the source is asked too."""
+    """Whether a point came from another spec.
+
+    That spec may have seen the day half loaded, so the source is asked too.
+    """
     return point.origin == "borrowed" and point.judged and not point.breaches and not point.accepted
 
 

@@ -27,7 +27,7 @@ def no_data(bound_check: BoundCheck, reading: Reading) -> Verdict | None:
 
 
 def value_of_absent_group(bound_check: BoundCheck) -> Value | None:
-    """An expected group with no rows is judged as an empty slice is."""
+    """Returns the value of an expected group with no rows, which is judged as an empty slice is."""
     return 0 if bound_check.zero_when_empty and not bound_check.check.rule.over_time else None
 
 
@@ -42,7 +42,10 @@ def has_only_other_days(reading: Reading) -> bool:
 
 
 def of_other_days(as_empty: Verdict, as_measured: Verdict) -> Verdict:
-    """Rows of other days cannot stand in for missing ones, and yet they must meet the rule: the worse counts."""
+    """Returns the worse verdict for a slice that has only rows of other days.
+
+    Those cannot stand in for missing rows, and yet they must meet the rule.
+    """
     if as_empty.status == "pass" or worst([as_empty.status, as_measured.status]) != as_empty.status:
         return as_measured
     if as_empty.reason:
@@ -133,7 +136,7 @@ class Usage:
         return self.last_breach == self.last_run != self.last_accepted
 
     def joined(self, later: "Usage") -> "Usage":
-        """Both records of one rule's runs as one."""
+        """Merges two records of one rule's runs."""
         return replace(
             later,
             first_run=min(self.first_run, later.first_run),
@@ -153,7 +156,7 @@ class NoBaseline:
 
 
 def no_baseline(own: Usage, others: Sequence[Usage], needed_since: int, *, was_failing: bool) -> NoBaseline:
-    """A rule without a baseline warns while it is new, and is an error after that.
+    """Decides the status of a rule with no baseline: a warning while it is new, and an error after that.
 
     `others` are the same rule's runs on other sources, or with other variables. A rule that first ran before
     `needed_since` should have a baseline by now.
@@ -174,7 +177,10 @@ def no_baseline(own: Usage, others: Sequence[Usage], needed_since: int, *, was_f
 
 
 def overdue(own: Usage, needed_since: int) -> NoBaseline | None:
-    """Also for a rule that lacks only one of its baselines, and is judged on the others until then."""
+    """Returns an error if the rule has run for long enough to have a baseline.
+
+    It also serves a rule that lacks only one of its baselines, and is judged on the others until then.
+    """
     if (own.last_accepted or own.first_run) >= needed_since:
         return None
     return NoBaseline("error", "the rule has run for long enough to have one, but has no run on the days that it needs")
@@ -194,7 +200,7 @@ def _where(before: Usage, now: Usage) -> str:
 
 
 def _usage_before_a_move(own: Usage, others: Sequence[Usage]) -> Usage | None:
-    """Where the same task ran this rule until it began here, as when a host is renamed."""
+    """Finds where the same task ran this rule before it began here, as when a host is renamed."""
     if own.last_with_baseline or own.last_accepted:
         return None
     for other in others:

@@ -113,7 +113,10 @@ class RuleHistory:
                 self._keep(second, point)
 
     def _drop_measured_points(self) -> None:
-        """Measured later, a day is whole. That is no baseline for a run that sees a part of one."""
+        """Drops the points that were measured afterwards.
+
+        They hold a whole day, which is no baseline for a run that sees a part of one.
+        """
         for second, point in list(self.points.items()):
             if _is_measured(point):
                 self._keep(second, Point(None))
@@ -196,7 +199,7 @@ def _judge(
     timeline: Timeline,
     reading: Reading | None = None,
 ) -> Judgement:
-    """`reading` is None for a stored point."""
+    """Judges a value by the rule's kind. `reading` is None for a stored point."""
     rule, too_small = bound_check.check.rule, reading.too_small() if reading else ()
     if isinstance(value, tuple):
         assert isinstance(rule.over_time, SchemaChange)

@@ -23,7 +23,10 @@ _GROSS_TIMES, _GROSS_POINTS = 10, 0.25
 
 
 def share_band(history: Sequence[tuple[datetime, float]], at: datetime, rows: int, room: float) -> Band | None:
-    """`rows` is the whole that today's share is of. `room` multiplies the band's width."""
+    """Returns the expected band for a share of rows.
+
+    `rows` is the whole that today's share is of. `room` multiplies the band's width.
+    """
     oldest_first = comparable_values(history, at)
     values = sorted(oldest_first)
     if len(values) < MIN_POINTS:
@@ -86,7 +89,7 @@ def _with_room(distance: float) -> float:
 
 
 def _odds(share: float, rows: int) -> float:
-    """Half a row is added to each side, so that 0 and 100% have odds too."""
+    """Turns a share into odds. Half a row is added to each side, so that 0 and 100% have odds too."""
     share = min(max(share, 0), 1)
     return (share * rows + 0.5) / ((1 - share) * rows + 0.5)
 

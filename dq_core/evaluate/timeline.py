@@ -49,7 +49,10 @@ def targets(baseline: Baseline, base: datetime, step: int = 1) -> list[Target]:
 
 
 class Timeline:
-    """Only points before the base time are baselines, so the order of a backfill cannot leak the future."""
+    """A rule's points as seen from one base time.
+
+    Only points before the base time are baselines, so the order of a backfill cannot leak the future.
+    """
 
     def __init__(self, points: Points, base: datetime, times: tuple[TimeVariable, ...]) -> None:
         self.base, self.times = base, times
@@ -76,7 +79,7 @@ class Timeline:
         return ((at, point) for at in reversed(self.earlier) if (point := self.point(at)).value is not None)
 
     def window(self, at: datetime) -> tuple[str, ...]:
-        """Two base times with one window select the same rows."""
+        """Renders the time variables. Two base times with the same window select the same rows."""
         return tuple(variable.render(at) for variable in self.times)
 
     def match(self, target: Target) -> datetime | None:
@@ -146,7 +149,7 @@ class Timeline:
         return not month_to_date or self.base.day == 1
 
     def open_until(self) -> int | None:
-        """When the window ends, if it is a period that is still being filled, such as today or a month."""
+        """Returns when the window ends, if it is a period that is still being filled, such as today or a month."""
         current = all(each.render(self.base) == self.base.strftime(each.format.pattern) for each in self.times)
         if not (current or all(min(each.format.units) > TimeUnit.DAY for each in self.times)):
             return None
@@ -173,7 +176,7 @@ class Timeline:
         return list(unique.values())
 
     def sound_days(self) -> int:
-        """On how many earlier days some group has a sound number."""
+        """Counts the earlier days on which some group has a sound number."""
         own = (self.base.date(), self.window(self.base))
         points = ((at, self.point(at)) for at, rows in self._rows_checked if rows != own)
         return len({at.date() for at, point in points if any(point.baseline(key) is not None for key in point.keys)})

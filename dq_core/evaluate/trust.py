@@ -53,7 +53,10 @@ def has_open_breach(points: Points) -> bool:
 
 
 def fuller(rule: Rule, borrowed: PointValue, measured: PointValue) -> PointValue:
-    """Of what another spec saw and what the source has now, the source's, unless that has lost rows since."""
+    """Chooses between another spec's value and the one measured now.
+
+    The measured one wins, unless the source has lost rows since.
+    """
     adds_up_rows = rule.terms[0].metric in ("row_count", "sum") and not rule.comparison
     if measured is None or (adds_up_rows and _size(borrowed) > _size(measured)):
         return borrowed

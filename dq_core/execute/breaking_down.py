@@ -38,7 +38,7 @@ def break_down(breakdowns: Sequence[Breakdown], sessions: Sessions, rounds: Roun
 
 
 def statement_of(breakdowns: Sequence[Breakdown], optimizer: Optimizer | None, most_lines: int) -> Statement:
-    """They must all be on one source."""
+    """Builds one statement for breakdowns that are all on one source."""
     if optimizer:
         breakdowns = [replace(each, slices=tuple(map(optimizer.stand_in_slice, each.slices))) for each in breakdowns]
     query = stacked(breakdowns, most_lines)

@@ -124,7 +124,10 @@ class Explainer:
             _note(outcome, explanation)
 
     def _guarded(self, outcomes: Sequence[Outcome], step: Callable[[], None]) -> None:
-        """A cause is a help, and the verdict stands without it. So even a bug here is only noted."""
+        """Runs a step of the search, and only notes any error.
+
+        The verdict stands without its cause, even after a bug here.
+        """
         try:
             step()
         except Exception as error:
@@ -138,7 +141,7 @@ class Explainer:
 
 
 def _lines(breakdowns: Sequence[Breakdown], found: Found) -> dict[Breakdown, list[Line]]:
-    """Raises the error of any of them."""
+    """Returns each breakdown's lines, or raises the error of any of them."""
     lines = {}
     for breakdown in breakdowns:
         own = found[breakdown]

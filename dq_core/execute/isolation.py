@@ -37,7 +37,7 @@ class Recovery:
 
 
 def after_probe(scan: Scan) -> list[Step]:
-    """The scan's shared conditions are sound, so the fault is in one half of its measures."""
+    """Splits a scan's measures in two. Its shared conditions have proved sound, so the fault is in one half."""
     return [Step(half, cleared=True) for half in scan.halves()]
 
 
@@ -77,7 +77,7 @@ def _without_subqueries(scan: Scan, session: Session) -> Recovery:
 
 
 def _one_for_each_check(scan: Scan, bound_checks: Sequence[BoundCheck]) -> list[Step]:
-    """A grouped check's measures must stay together, to be matched group by group."""
+    """Splits a grouped scan by check. A grouped check's measures must stay together, to be matched group by group."""
     parts = dict.fromkeys(grouped_measures(each) for each in bound_checks if each.groups == scan.groups)
     return [Step(Scan(part, scan.groups), cleared=True) for part in parts if len(part) < len(scan.measures)]
 

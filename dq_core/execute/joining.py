@@ -137,7 +137,7 @@ class JoinedReconciliation:
             self._ask(self._join.equal_rows(buckets, MOST_ROWS), self._add_to_sample, lambda _: None)
 
     def _passes(self, bound_check: BoundCheck) -> bool:
-        """False for a rule over time, which is judged later."""
+        """Whether the count meets the check's thresholds. It is False for a rule over time, which is judged later."""
         rule, value = bound_check.check.rule, self._findings.reading(bound_check).value
         return not rule.over_time and value is not None and rule.thresholds.status(value) == "pass"
 

@@ -52,7 +52,7 @@ class Measurements:
             self._measure([], waiting[start : start + _RECONCILIATIONS_AT_ONCE])
 
     def reading(self, bound_check: BoundCheck) -> Reading:
-        """Raises RuleError for a check that could not be measured."""
+        """Returns what was measured for a check. Raises RuleError if it could not be measured."""
         if bound_check.row_diff:
             return self._reconciliation_of[bound_check].reading(bound_check)
         if bound_check.parts:
@@ -158,7 +158,7 @@ class _LaneRun:
                 self.answers.cells[size] = or_error(self._sessions.of(size.source).size, size.table, size.partition)
 
     def reading(self, bound_check: BoundCheck) -> Reading:
-        """Call it only when the lane has no steps left."""
+        """Returns what was measured for a check. Call it only when the lane has no steps left."""
         if bound_check not in self._readings:
             self._readings[bound_check] = self.answers.reading(bound_check, self.lane.stand_ins[bound_check])
         return self._readings[bound_check]

@@ -59,7 +59,7 @@ class Reconciliation:
         return self._buckets is not None and not self._is_decided()
 
     def first_statements(self) -> list[tuple[Catalog, Statement | RuleError]]:
-        """For a dry run."""
+        """Returns the first round's statements, for a dry run."""
         requests = or_error(self._for_first_sums)
         if isinstance(requests, RuleError):
             return [(self._diff.source, requests)]
@@ -87,7 +87,7 @@ class Reconciliation:
             self._finish()
 
     def _finish(self) -> None:
-        """Lets go of the sums, which a backfill of many days could not hold."""
+        """Ends the comparison. It lets go of the sums, which a backfill of many days could not hold."""
         self.is_done, self._has_sums = True, self._buckets is not None
         found = self._differences
         if self._error:
@@ -100,7 +100,7 @@ class Reconciliation:
         self._buckets, self._on_answers = None, lambda _: None
 
     def reading(self, bound_check: BoundCheck) -> Reading:
-        """Raises RuleError if what is known allows more than one verdict."""
+        """Returns the check's reading. Raises RuleError if what is known allows more than one verdict."""
         if not self._has_sums:
             assert self._error
             raise self._error.with_traceback(None)
@@ -212,7 +212,7 @@ def _read_rows(opened: OpenedRows, part: int, result: Rows) -> None:
 
 
 def reconciliations(bound_checks: Sequence[BoundCheck], sessions: Sessions) -> dict[BoundCheck, Reconciliation]:
-    """For each check that compares rows. Rules that differ only in their thresholds share one."""
+    """Gives each check that compares rows its comparison. Rules that differ only in their thresholds share one."""
     sharing: dict[DifferingKeys, list[BoundCheck]] = defaultdict(list)
     for bound_check in bound_checks:
         if bound_check.row_diff:

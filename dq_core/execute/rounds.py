@@ -56,7 +56,7 @@ class Rounds:
         results.keeping = defer and any(session.dialect.bills_by_job for session in sessions)
 
     def run(self, requests: Sequence[Request[T]], *, same_snapshot: bool = False) -> list[Answer[T]]:
-        """Raises Waiting instead of waiting for jobs, if the caller asked for that.
+        """Sends the statements and returns their answers. A run that defers raises Waiting instead of waiting for jobs.
 
         `same_snapshot` says that these statements must see the rows that the last round's saw.
         """
@@ -103,7 +103,7 @@ class Rounds:
             raise Cancelled
 
     def _answer(self, request: Request[T]) -> Answer[T]:
-        """If the server refuses an optimized statement, sends the plain one."""
+        """Sends a request. If the server refuses an optimized statement, sends the plain one."""
         answer = self._ask(request)
         refused = isinstance(answer.value, RuleError) and answer.value.reason == "bad_sql"
         if refused and answer.sql != request.statement.sql:

@@ -95,7 +95,7 @@ class Run:
                 raise
 
     def cancel(self) -> None:
-        """From a signal handler or another thread. `execute` then raises Cancelled."""
+        """Stops the run, from a signal handler or another thread. `execute` then raises Cancelled."""
         self._rounds.cancel()
 
     def _execute(self) -> list[Result]:

@@ -37,7 +37,7 @@ def requests_for(breakdowns: Sequence[Breakdown], sessions: Sessions) -> list[Re
 
 
 def merged(answers: Sequence[Answer[Summed]]) -> Summed:
-    """Under `optimize=verify` a breakdown is answered twice, and the answers must agree."""
+    """Puts the answers together. Under `optimize=verify` a breakdown is answered twice, and the answers must agree."""
     found: dict[Breakdown, Mapping[int, tuple[int, ...]]] = {}
     for answer in answers:
         assert not isinstance(answer.value, RuleError)
@@ -67,5 +67,5 @@ def _read(breakdowns: Sequence[Breakdown], result: Rows) -> Summed:
 
 
 def _whole_number(text: str | bytes | None) -> int:
-    """An engine may write a DECIMAL with a point or an exponent."""
+    """Reads a sum. An engine may write a DECIMAL with a point or an exponent."""
     return int(Decimal(text.decode() if isinstance(text, bytes) else text or 0))

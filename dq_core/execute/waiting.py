@@ -84,7 +84,7 @@ class Waiter:
 
 
 def _span(seconds: float) -> str:
-    """Such as 2h30m or 45s. Seconds are left out from an hour on."""
+    """Writes a duration, such as 2h30m or 45s. Seconds are left out from an hour on."""
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     parts = ((hours, "h"), (minutes, "m"), (0 if hours else rest, "s"))

@@ -120,7 +120,7 @@ def _not_after(lower: _LowerBound, base: datetime) -> Node | None:
 
 
 def _call_at_the_end(lower: _LowerBound, call: t.Call, base: datetime) -> Node | None:
-    """For a bound such as `UNIX_TIMESTAMP('...')`: the same function of the last moment that counts."""
+    """Applies a bound's function, such as `UNIX_TIMESTAMP('...')`, to the last moment that counts."""
     if call.name.lower() not in ("unix_timestamp", "date_format") or not call.arguments:
         return None
     last = _last_moment(lower, _time_of(call.arguments[0]), base, timedelta())

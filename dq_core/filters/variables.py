@@ -59,7 +59,7 @@ class Scope:
         raise Mistake(f"the variable {spelling} is not set. Give it in `variables`, or as --var {name}=VALUE.{hint}")
 
     def fill(self, text: str, lexicon: Lexicon | None = None, quote: str = "") -> tuple[str, tuple[TimeVariable, ...]]:
-        """`text` with its variables replaced, escaped for standing between `quote`s if a lexicon is given."""
+        """Replaces the variables in a text. Given a lexicon, the values are escaped to stand between `quote`s."""
         if jinja := _JINJA.search(text):
             raise Mistake(
                 f"specs never pass through Jinja, so {jinja.group()} ... would stay as it is. Use $[yyyymmdd]."

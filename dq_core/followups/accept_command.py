@@ -9,7 +9,10 @@ from dq_core.history.series import SHORT_ID
 
 
 def accept_command(rule_id: str, base: datetime, store: Address) -> str:
-    """It names the rule by its id, so it needs neither the spec's file nor the source's password."""
+    """Writes the `dq accept` command for a failure.
+
+    It names the rule by its id, so it needs neither the spec's file nor the source's password.
+    """
     return shlex.join(
         ["dq", "accept", "--rule", rule_id[:SHORT_ID], "--at", base.isoformat(), "--history", _url(store)]
     )

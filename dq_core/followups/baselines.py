@@ -146,7 +146,10 @@ class Baselines:
         return [bound_check for _, bound_check in self._asked]
 
     def _choose(self, rule: _Rule, read: Read | None) -> list[int]:
-        """Each rule has a limit of its own, so that no other rule can use it up."""
+        """Picks the base times to measure for one rule.
+
+        Each rule has a limit of its own, so that no other rule can use it up.
+        """
         from dq_core.evaluate import needs
 
         if rule.history.is_filling(rule.bound_checks[0]):
@@ -226,7 +229,10 @@ class Baselines:
             self._series_points.append(SeriesPoint(series, _second(bound_check), value, spec, until, doubtful))
 
     def _same_rows_until(self, bound_check: BoundCheck) -> int | None:
-        """Until when later runs select the rows that this one does. None for a slice that is closed."""
+        """Returns the time until which later runs select the same rows as this one.
+
+        It is None for a slice that is closed.
+        """
         key = (bound_check.times, _second(bound_check))
         if key not in self._window_ends:
             self._window_ends[key] = (
@@ -235,7 +241,7 @@ class Baselines:
         return self._window_ends[key]
 
     def _sees_its_own_time(self, bound_check: BoundCheck) -> bool:
-        """False where the rows are those of a later base time too, so that their state says nothing of this one."""
+        """Whether the rows show the state at this base time. They do not if they are those of a later base time too."""
         until = self._same_rows_until(bound_check)
         if until is None:
             return True

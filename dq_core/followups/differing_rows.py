@@ -44,7 +44,7 @@ def differing_rows(bound_check: BoundCheck, found: Differences) -> FailedRowsSam
 
 
 def _told_apart(values: list[str | None]) -> list[str | None]:
-    """Both get quotes and escapes if either has what a reader would not see, such as a space at its end."""
+    """Adds quotes and escapes to both values if either has what a reader would not see, such as a space at its end."""
     if any(value is not None and (value != value.strip() or not value.isprintable() or not value) for value in values):
         values = [None if value is None else repr(value) for value in values]
     return list(map(shortened, values))

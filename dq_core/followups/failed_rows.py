@@ -17,7 +17,7 @@ from dq_core.sql.tables import Kind
 
 
 def failed_rows_statement(bound_check: BoundCheck, verdict: Verdict) -> Statement | None:
-    """None unless the rule's value broke a threshold, and the rule has rows to show."""
+    """Returns the statement that lists the failed rows, if the value broke a threshold and the rule has such rows."""
     listing = bound_check.failed_rows_query
     if not listing or verdict.status not in ("warn", "fail") or verdict.reason:
         return None

@@ -14,7 +14,7 @@ from dq_core.sql.tables import Kind
 def common_spellings(
     bound_check: BoundCheck, today: Sequence[GroupKey], points: Points, session: Session
 ) -> dict[GroupKey, GroupKey]:
-    """For each stored group that has several spellings, the one to use: today's, else the latest.
+    """Picks one spelling for each stored group that has several: today's, else the latest.
 
     Only the engine knows which texts a column's collation takes as equal, so it is asked.
     """

@@ -54,7 +54,7 @@ def nearest_runs(connection: sa.Connection, rule: str, second: int) -> list[int]
 
 
 def acceptances(connection: sa.Connection, series: str, start: int) -> dict[int, Acceptance]:
-    """By base time, from a Unix time on: who accepted a point of this series, for any rule."""
+    """Reads who accepted each point of this series, for any rule. The keys are base times, from `start` on."""
     query = sa.select(_POINT.base_time, _POINT.accepted_by, _POINT.accepted_at)
     query = query.join_from(tables.rules, tables.rule_points, _RULE.id == _POINT.rule)
     rows = connection.execute(

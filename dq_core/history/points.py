@@ -24,7 +24,7 @@ class Stored(NamedTuple):
 
 
 def read_points(connection: sa.Connection, series: str, start: int, end: int) -> dict[int, Stored]:
-    """Between two Unix times, both included."""
+    """Reads the points between two Unix times, both included."""
     wanted = (_POINT.series == series, _POINT.base_time.between(start, end))
     return _stored(connection.execute(sa.select(tables.points).where(*wanted)))
 
@@ -66,7 +66,7 @@ def write_points(connection: sa.Connection, points: Sequence[SeriesPoint]) -> No
 
 
 def _row_to_keep(old: sa.Row[Any] | None, point: SeriesPoint) -> dict[str, Any] | None:
-    """None leaves the stored row as it is."""
+    """Returns the row to write for a point, or None to leave the stored row as it is."""
     row = {
         "series": point.series.id,
         "base_time": point.base_time,

@@ -174,7 +174,10 @@ def trend(connection: sa.Connection, origin: Origin, check: CheckResult) -> Stor
 
 
 def longest_trends(connection: sa.Connection, checks: Sequence[CheckResult]) -> list[StoredTrend]:
-    """For a run outside Airflow: each check's trend in whichever task has run it most, or in runs like this one."""
+    """Reads each check's trend for a run outside Airflow.
+
+    It is that of the task, or of such runs, that has run the check most.
+    """
     own = tables.monitors.c
     tasks = defaultdict(set)
     for source, table, dag_id, task_id in connection.execute(

@@ -78,7 +78,9 @@ def series_of(
 
 
 def spec_key(check: Check, origin: Origin) -> str:
-    """A file is known by its name and its folder's. The rest of its path differs from one machine to the next.
+    """Returns the key by which a spec is known.
+
+    For a file, that is its name and its folder's, since the rest of its path differs from one machine to the next.
 
     A dict has no name, and is known by its task.
     """
@@ -91,7 +93,10 @@ def spec_key(check: Check, origin: Origin) -> str:
 
 
 def rule_key(check: Check, series: Series, variables: Mapping[str, str], origin: Origin) -> RuleKey:
-    """Stored ids depend on this. A rule's name, severity and line are no part of it."""
+    """Returns the key of a rule over time.
+
+    Stored ids depend on this. A rule's name, severity and line are no part of it.
+    """
     rule = check.rule
     metric = _metric_definition(check, {dataset.source: "" for dataset in check.datasets})
     spec = spec_key(check, origin)
@@ -126,7 +131,10 @@ def _bounds(thresholds: Iterable[Threshold]) -> list[object]:
 
 
 def _metric_definition(check: Check, identities: Mapping[SourceName, str]) -> dict[str, object]:
-    """Stored ids depend on this. A key that is added must be left out wherever it is not used."""
+    """Returns all that defines a metric.
+
+    Stored ids depend on this. A key that is added must be left out wherever it is not used.
+    """
     rule = check.rule
     return {
         "terms": [

@@ -73,7 +73,7 @@ def _duplicates(subject: Subject) -> Quantity:
 
 
 def _violation(subject: Subject) -> FailedRows:
-    """As with a CHECK constraint, only FALSE breaks the condition; NULL does not."""
+    """Selects the rows that break the condition. As with a CHECK constraint, only FALSE breaks it; NULL does not."""
     assert subject.options.condition
     parts = subject.reader.condition(subject.options.condition, subject.table, negated=True)
     # NaN would meet every lower bound.
@@ -110,7 +110,7 @@ def _gaps(subject: Subject) -> Quantity:
 
 
 def _with_a_value(subject: Subject) -> FailedRows:
-    """Narrowed to the new values once those are known."""
+    """Selects the rows that have a value. It is narrowed to the new values once those are known."""
     return FailedRows(t.Not(t.IsNull(subject.column)))
 
 

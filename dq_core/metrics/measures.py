@@ -42,7 +42,7 @@ class Slice(Node):
 
 class Quantity(Node):
     def evaluate(self, cells: Cells) -> Value | None:
-        """None where the value does not exist."""
+        """Computes the value from the measured cells, or gives None where it does not exist."""
         raise NotImplementedError
 
     def measures(self) -> list["Measure"]:
@@ -182,7 +182,10 @@ class Age(Quantity):
 
 
 def in_units_of(difference: Value, unit: Value) -> Value:
-    """From 0 to 0 is no change; from 0 to anything else is past every bound on that side."""
+    """Divides `difference` by the size of `unit`.
+
+    If `unit` is 0, no difference gives 0, and any other gives an infinity.
+    """
     if unit and not isinstance(difference, float):
         return Fraction(difference) / abs(Fraction(unit))
     return math.copysign(math.inf, difference) if difference else 0

@@ -123,7 +123,7 @@ class Pair(Node):
 
 
 def pair_of(one: Operand, other: Operand, *, is_key: bool = False) -> Pair:
-    """Raises RuleError for types that cannot be compared."""
+    """Pairs two columns in the form in which they are compared. Raises RuleError for types that cannot be compared."""
     if isinstance(one.value, t.Column) and isinstance(other.value, t.Column) and one.value.shift == other.value.shift:
         # As they are stored, since two times may be one on a clock that daylight saving has put back.
         one, other = replace(one, value=unshifted(one.value)), replace(other, value=unshifted(other.value))
@@ -142,7 +142,7 @@ def pair_of(one: Operand, other: Operand, *, is_key: bool = False) -> Pair:
 
 
 def key_pair_of(one: Operand, other: Operand) -> Pair:
-    """Keys and groups are matched by their texts alone."""
+    """Pairs two columns of a key or a group. These are matched by their texts alone."""
     pair = pair_of(one, other, is_key=True)
     if not pair.can_be_key:
         raise _unlike(one, other, "as a key it cannot be matched with")
@@ -163,7 +163,10 @@ def with_tolerance(pair: Pair, amount: Fraction, *, is_duration: bool) -> Pair:
 
 
 def _coarsened(side: Canonical, tolerance: Fraction, *, is_time: bool) -> Canonical:
-    """Two values that this writes alike are less than the tolerance apart."""
+    """Rounds a value for hashing under a tolerance.
+
+    Two values that this writes alike are less than the tolerance apart.
+    """
     families = {side.family, side.other}
     if Family.TEXT in families:
         return side

@@ -14,7 +14,10 @@ from dq_core.sql.tables import NUMBERS, TIMES, Kind, TableFacts, TableName
 
 
 def orphan(subject: Subject) -> FailedRows:
-    """As with a foreign key, a row with a NULL in its key refers to nothing."""
+    """Selects the rows whose key the other table lacks.
+
+    As with a foreign key, a row with a NULL in its key refers to nothing.
+    """
     references = subject.options.references
     assert references
     other = subject.reader.table(references.table)
@@ -34,7 +37,7 @@ def orphan(subject: Subject) -> FailedRows:
 
 
 def _in_one_form(mine: t.Field, theirs: t.Column, subject: Subject, other: TableFacts) -> tuple[t.Field, t.Field]:
-    """For two columns that an engine would refuse to compare, or would compare as floats."""
+    """Converts two columns that an engine would refuse to compare, or would compare as floats."""
     dialect, kinds = subject.rows.source.dialect, {mine.kind, theirs.kind}
     if len(kinds) == 2 and kinds <= NUMBERS and kinds & {Kind.FLOAT, Kind.DOUBLE}:
         pair = key_pair_of(Operand(mine, subject.table, dialect), Operand(theirs, other, dialect))

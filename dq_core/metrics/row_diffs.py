@@ -56,7 +56,7 @@ def operands(primary: Subject, reference: Subject, names: Names) -> tuple[Operan
 
 
 def uncompared_columns(primary: Subject, reference: Subject) -> str:
-    """Those that a rule with no `fields` cannot pair, as a list in words."""
+    """Lists in words the columns that a rule with no `fields` cannot pair."""
     diff = _options(primary)
     if diff.fields is not None or primary.table.columns is None or reference.table.columns is None:
         return ""
@@ -74,7 +74,7 @@ def _field(primary: Subject, reference: Subject, names: Names) -> Pair:
 
 
 def _with_tolerances(fields: list[Pair], diff: RowDiff) -> list[Pair]:
-    """A field may be named as either side has it."""
+    """Gives the fields their tolerances. A field may be named as either side has it."""
     positions = {pair.exact[side].value.name.lower(): at for side in (1, 0) for at, pair in enumerate(fields)}
     fields = list(fields)
     for typed, text in (diff.tolerance or {}).items():
@@ -89,7 +89,10 @@ def _with_tolerances(fields: list[Pair], diff: RowDiff) -> list[Pair]:
 
 
 def _shared_names(primary: Subject, reference: Subject) -> list[Names]:
-    """With those that only some shards have, so that they get their error."""
+    """Returns the names that both sides have.
+
+    That includes those that only some shards have, so that they get their error.
+    """
     mine, theirs = primary.table, reference.table
     keys = _names(_options(primary).key_fields)
     in_key = {table.column(name).name for names in keys for table, name in zip((mine, theirs), names, strict=True)}

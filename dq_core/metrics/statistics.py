@@ -47,7 +47,7 @@ class ExactDeviation(Quantity):
 
 
 class EngineDeviation(Quantity):
-    """For floats, whose sum of squares would lose the digits that matter."""
+    """A standard deviation that the engine computes. For floats, a sum of squares would lose the digits that matter."""
 
     count: Aggregate
     deviation: Aggregate

@@ -31,7 +31,7 @@ def sums_by_bucket(
 
 
 def totals(rows: Slice, measures: Sequence[Aggregate]) -> Breakdown:
-    """For what the sums do not tell, such as whether a slice has rows that the rule's filter leaves out."""
+    """Measures what the sums do not tell, such as whether a slice has rows that the rule's filter leaves out."""
     return Breakdown((rows,), (), tuple(aggregate_sql(measure, set(rows.where)) for measure in measures))
 
 
@@ -60,7 +60,7 @@ def _row_hash(diff: DifferingKeys, side: int) -> Hash:
 
 
 def _bucket(diff: DifferingKeys, side: int, modulus: int) -> t.Expression:
-    """Equal keys are in the same bucket on both sides."""
+    """Returns a row's bucket number. Equal keys are in the same bucket on both sides."""
     first, *others = diff.keys
     quick_hash, other_hash = (count.source.dialect.canonical.quick_hash for count in diff.sides)
     number: Node = Hash(_key_text(diff, side), _KEY_HASH_DIGITS)

@@ -107,7 +107,7 @@ def plain_lane(bound_checks: Sequence[BoundCheck], number: int = 0) -> Lane:
 
 
 def plan(bound_checks: Sequence[BoundCheck], optimizers: Sequence[Optimizer] = ()) -> list[Lane]:
-    """With no optimizer, this is one plain lane, and does no I/O."""
+    """Packs the checks into lanes of statements. With no optimizer, there is one plain lane, and no I/O."""
     # A comparison of rows has rounds of its own, on the first connection.
     compared = [each for each in bound_checks if each.row_diff]
     stand_ins = {part: part for each in bound_checks if not each.row_diff for part in each.parts or [each]}

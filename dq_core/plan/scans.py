@@ -76,7 +76,7 @@ class Scan:
         return query
 
     def _any_slice(self, shared: set[Node]) -> Iterator[Node]:
-        """Where the measures are on several slices: that a row is in one of them."""
+        """Yields the condition that a row is in one of the slices, if the measures are on several."""
         slices = list(dict.fromkeys(measure.rows for measure in self.measures))
         if len(slices) == 1:
             return
@@ -119,7 +119,7 @@ def grouped_measures(bound_check: BoundCheck) -> tuple[Aggregate, ...]:
 
 
 def measures_of(bound_check: BoundCheck) -> list[Measure]:
-    """Those that give one number each. A grouped value's are measured for each group instead."""
+    """Returns the check's measures that give one number each. A grouped value is measured for each group instead."""
     return [
         *bound_check.presence,
         *(() if bound_check.groups else bound_check.value.measures()),
@@ -177,7 +177,10 @@ def _count_comparisons(condition: Node) -> int:
 
 
 def _batches(measures: Iterable[Aggregate]) -> Iterator[tuple[Aggregate, ...]]:
-    """Engines limit a statement's width, and each DISTINCT keeps its own set of keys in memory."""
+    """Splits measures over statements.
+
+    Engines limit a statement's width, and each DISTINCT keeps its own set of keys in memory.
+    """
     batch: list[Aggregate] = []
     distincts = 0
     for measure in measures:

@@ -133,7 +133,7 @@ class Row:
 
     @property
     def since(self) -> tuple[str, str] | None:
-        """Since when the check has had its status: a headline and a line under it. None for a pass."""
+        """Says since when the check has had its status, as a headline and a line under it. None for a pass."""
         trend = self.trend
         if self.check.status == "pass" or not trend:
             return None

@@ -21,7 +21,8 @@ class Incident:
 
     @property
     def headline(self) -> str:
-        """Such as "row_count is down 18%: all 172 expected rows of carrier = UA are missing"."""
+        """The incident in one line, such as "row_count is down 18%: all 172 expected rows of carrier = UA are missing".
+        """
         check = self.first
         if _is_empty(check) and self.checks[1:]:
             return next((each.message for each in self.checks if each.reason == "no_data"), "the slice has no rows")

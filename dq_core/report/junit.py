@@ -31,7 +31,10 @@ def _counts(checks: list[CheckResult]) -> dict[str, str]:
 
 
 def _distinct_names(checks: list[CheckResult]) -> list[str]:
-    """CI servers keep only one case of each name, so a pass could hide a failure."""
+    """Gives each check a name of its own.
+
+    CI servers keep only one case of each name, so a pass could hide a failure.
+    """
     names, times = [], defaultdict[str, int](int)
     for check in checks:
         title = check.title

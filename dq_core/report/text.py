@@ -65,14 +65,17 @@ def table_lines(result: Result, *, with_rows: bool = False) -> Iterator[str]:
 
 
 def muted_text(check: CheckResult) -> str:
-    """Such as "muted until 2026-07-01: the feed is moving". Empty for a check that is not muted."""
+    """Describes a mute, as in "muted until 2026-07-01: the feed is moving".
+
+    It is empty for a check that is not muted.
+    """
     if not check.muted:
         return ""
     return ": ".join(filter(None, [f"muted until {check.muted['until']}", check.muted["reason"]]))
 
 
 def _labels(check: CheckResult) -> str:
-    """For a check that did not pass: why it does not block, and whose it is."""
+    """Says why a check that did not pass does not block, and whose it is."""
     if check.status == "pass":
         return ""
     why_lenient = "" if check.blocking else muted_text(check) or "severity Normal"
@@ -89,7 +92,10 @@ def _shared_filter(checks: Sequence[CheckResult]) -> str:
 
 
 def _rest_of_rule(check: CheckResult) -> str:
-    """For a check that did not pass: the part of its assertion that its name does not show, in brackets."""
+    """Returns, in brackets, the part of the assertion that the name does not show.
+
+    Only for a check that did not pass.
+    """
     rest = check.assertion.removeprefix(f"{check.name}, ")
     # Beside a threshold in the name, a clause alone would read as the cause.
     if rest != check.assertion and re.search(r"[<>=] ?[-.\d]|between", check.name):

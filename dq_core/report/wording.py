@@ -41,7 +41,7 @@ def visible(value: str) -> str:
 
 
 def rest_of_rows(check: CheckResult, listed: int) -> str:
-    """Such as "the first 100 of 252 rows". Empty if every failed row is listed."""
+    """Says how many rows are listed, as in "the first 100 of 252 rows". It is empty if every failed row is listed."""
     collected = len(check.failed_rows.rows) if check.failed_rows else 0
     # The key is there only if the rule's limit was reached, and None if the whole number is not known.
     total = check.details.get("failed_rows_total", collected)

@@ -91,7 +91,7 @@ def parse_assertion(text: str) -> Assertion:
 
 
 def _groups_of(call: MetricCall) -> tuple[str, ...]:
-    """The groups of a ratio or a comparison may be written on it, or on its metrics."""
+    """Returns the columns to group by. Those of a ratio or a comparison may be written on it, or on its metrics."""
     given = {groups for groups in (call.group_by, *map(_groups_of, call.parts)) if groups}
     if len(given) > 1:
         raise Mistake(f"the metrics of {call.name} must have the same groups.")

@@ -66,7 +66,10 @@ def _whole_call(text: str) -> MetricCall:
 
 
 def _arguments(text: str, start: int) -> tuple[list[str], list[str], str]:
-    """From just inside a bracket: the arguments, those after `group_by=`, and the text after the bracket closes."""
+    """Splits a call from just inside its bracket.
+
+    It gives the arguments, those after `group_by=`, and the text after the bracket closes.
+    """
     # The arguments, and then any groups.
     lists = [[""]]
     depth = 0

@@ -58,7 +58,7 @@ class _AsTyped(GenerateJsonSchema):
         return {"anyOf": [super().literal_schema(schema), {"type": "string", "pattern": f"^({'|'.join(words)})$"}]}
 
     def function_plain_schema(self, schema: core_schema.PlainValidatorFunctionSchema) -> JsonSchemaValue:
-        """For `Nested` keys."""
+        """Gives `Nested` keys the schema of their model."""
         model = schema["metadata"]["model"]
         model.model_rebuild()
         return self.generate_inner(model.__pydantic_core_schema__)

@@ -42,7 +42,10 @@ def _whole_types(columns: object) -> object:
 
 
 def _without_loose_commas(value: object) -> object:
-    """YAML takes `a, b` as one value, which would then fail as if it were missing from the data."""
+    """Refuses a list with no brackets.
+
+    YAML takes `a, b` as one value, which would then fail as if it were missing from the data.
+    """
     if isinstance(value, str) and "," in value:
         raise Mistake(f"a list needs its brackets: [{excerpt(value)}].")
     return value

@@ -137,7 +137,7 @@ def _scan(place: Place, folder: Path, defaults: Mapping[str, str]) -> tuple[list
 
 
 def _awaited_entries(place: Place, scan: ScanKeys) -> list[Place]:
-    """Where the rules of `waitFor` are typed."""
+    """Returns the places at which the rules of `waitFor` are typed."""
     if not (scan.wait_for and scan.wait_for.rule):
         return []
     return (place / "rule").items() if isinstance(place.value, dict) else [place]

@@ -94,7 +94,7 @@ class SchemaChange:
 
 @dataclass(frozen=True)
 class MixChange:
-    """For a rule that compares a column's values with those of so many earlier days."""
+    """Marks a rule that compares a column's values with those of so many earlier days."""
 
     days: int
 
@@ -169,7 +169,10 @@ class Rule:
 
     @property
     def title(self) -> str:
-        """Its name. Where that is only its assertion, also its filter: two rules may differ in nothing else."""
+        """The rule's name.
+
+        Where that is only its assertion, its filter is added: two rules may differ in nothing else.
+        """
         if not (self.filters and self.assertion.startswith(self.name)):
             return self.name
         return f"{self.name} where {excerpt(' '.join(' AND '.join(self.filters).split()), 80)}"
@@ -260,7 +263,7 @@ class Check:
         return self.rule.explain_by or self.dataset.explain_by
 
     def where(self, text: str) -> Location:
-        """Where a piece of this check's text was typed."""
+        """Finds where a piece of this check's text was typed."""
         places = (place.holding(text) for place in (self.rule.place, *(dataset.place for dataset in self.datasets)))
         return next(filter(None, places), self.rule.place).location
 

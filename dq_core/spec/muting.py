@@ -16,5 +16,8 @@ class Mute(Keys):
     reason: Annotated[Words, Field(max_length=500)] | None = Field(None, description="Shown with the rule's results.")
 
     def holds_at(self, base: datetime) -> bool:
-        """Goes by the base time in the business zone, so that a rerun of a day ends as its first run did."""
+        """Whether the mute holds.
+
+        It goes by the base time in the business zone, so that a rerun of a day ends as its first run did.
+        """
         return base.replace(tzinfo=None) < read_moment(self.until)

@@ -45,7 +45,7 @@ def notified(root: Place) -> tuple[str, ...]:
 
 
 def notified_by_broken(spec: object, folder: Path) -> tuple[str, ...]:
-    """Whom to tell that a spec, given as a path or as data, cannot be loaded."""
+    """Finds whom to tell that a spec, given as a path or as data, cannot be loaded."""
     if not isinstance(spec, str | os.PathLike):
         with suppress(SpecError):
             return notified(unwrapped(read_data(spec, "spec"))[0])

@@ -104,7 +104,10 @@ def read_rules(place: Place, context: Context, data: object = None) -> Iterator[
 
 
 def _read_rule_keys(place: Place, data: dict[str, Any]) -> RuleKeys:
-    """Most rules are two lines of text. Building their keys' validator would cost a small run a tenth of its time."""
+    """Checks a rule's keys.
+
+    Most rules are two lines of text. Building their keys' validator would cost a small run a tenth of its time.
+    """
     if data.keys() <= {"assertion", "filter"} and all(isinstance(text, str) and text.strip() for text in data.values()):
         return _NO_KEYS.model_copy(update={key: text.strip() for key, text in data.items()})
     return read_keys(RuleKeys, place, data)
@@ -147,7 +150,10 @@ def _grouped(keys: RuleKeys, data: dict[str, Any], place: Place, context: Contex
 
 
 def _group_column(text: str) -> str:
-    """Under `fields`, a name needs no backticks for its spaces. So only a bracket makes it an expression."""
+    """Reads a column or an expression under `fields`.
+
+    There, a name needs no backticks for its spaces, so only a bracket makes it an expression.
+    """
     name = unquote_name(text)
     return ExpressionText(text) if "(" in text and name == text else name
 

@@ -49,7 +49,7 @@ def refuse_unknown_keys(calls: Sequence[MetricCall], keys: RuleKeys, place: Plac
 
 
 def _looks_like_an_assertion(key: str) -> bool:
-    """Soda and dbt write the check itself as a key."""
+    """Whether a key reads as an assertion. Soda and dbt write the check itself as a key."""
     return bool(re.search(r"[(<=>]", key) or key in METRICS or metric_hint(key))
 
 

@@ -32,7 +32,7 @@ _SINGLE_RANGE = "1.1754943508222875e-38 AND 3.5e38"
 
 
 class CanonicalWriter:
-    """Its methods take and give SQL text."""
+    """Writes values and rows as canonical text. Its methods take and give SQL text."""
 
     text_type: ClassVar[str] = "VARCHAR"
     double_type: ClassVar[str] = "DOUBLE"
@@ -137,7 +137,7 @@ class CanonicalWriter:
         return f"CASE WHEN {fits} THEN {digits} ELSE {self.pointed(self._exact_float(double), has_fraction=False)} END"
 
     def rounded(self, double: str, places: int) -> str:
-        """By way of its shortest text, so that 0.285 becomes 0.29 although the float is a little less."""
+        """Rounds a double by its shortest text, so that 0.285 becomes 0.29 although the float is a little less."""
         return f"CAST({self.as_text(double)} AS DECIMAL({self.most_digits},{places}))"
 
     def _exact_float(self, double: str) -> str:
@@ -155,7 +155,7 @@ class CanonicalWriter:
         )
 
     def _narrowed(self, double: str) -> str:
-        """Rounded to a FLOAT's 24 bits by Veltkamp's splitting, since not every engine can cast to FLOAT."""
+        """Rounds a double to a FLOAT's 24 bits by Veltkamp's splitting, since not every engine can cast to FLOAT."""
         scaled = f"{double} * 536870913e0"
         return (
             f"(CASE WHEN ABS({double}) BETWEEN {_SINGLE_RANGE} THEN {scaled} - ({scaled} - {double}) ELSE {double} END)"
@@ -174,7 +174,7 @@ class CanonicalWriter:
         return self.as_text(f"CAST({whole_number} AS BIGINT)")
 
     def concat(self, *texts: str) -> str:
-        """NULL if any of them is."""
+        """Joins texts. The result is NULL if any of them is."""
         return f"({' || '.join(texts)})"
 
     def without_end_zeros(self, text: str) -> str:
@@ -191,7 +191,7 @@ class CanonicalWriter:
         return text
 
     def sha256(self, data: str) -> str:
-        """In hexadecimal, in lower case."""
+        """Writes the SHA-256 of the data, in hexadecimal and in lower case."""
         return f"SHA2({data}, 256)"
 
     def _digest(self, data: str, digits: int) -> str:

@@ -36,5 +36,5 @@ def is_pattern(text: str) -> bool:
 
 
 def matches(name: str, pattern: str) -> bool:
-    """`*` is any text, and `?` is one character. Letter case is ignored."""
+    """Whether a name fits a pattern. `*` is any text, and `?` is one character. Letter case is ignored."""
     return fnmatchcase(name.lower(), pattern.lower().replace("[", "[[]"))

@@ -29,7 +29,9 @@ def with_ranks(query: t.Select) -> t.Select:
 
 
 def _at_its_rank(neighbour: t.Neighbour, number: int) -> Node:
-    """The percentile is where count - rank = share * (count - 1), with share = top / bottom.
+    """Picks the row at a percentile's rank.
+
+    The percentile is where count - rank = share * (count - 1), with share = top / bottom.
 
     That is written as rank * bottom = count * (bottom - top) + top, so that nothing is rounded. Nor is anything
     negative, which matters since MySQL's ranks are unsigned.

@@ -121,7 +121,10 @@ class Index:
 
     @property
     def proves_uniqueness(self) -> bool:
-        """A load under unique_checks=0 can leave duplicates under any other unique index."""
+        """Whether it is the primary key.
+
+        A load under unique_checks=0 can leave duplicates under any other unique index.
+        """
         return self.name == "PRIMARY"
 
 

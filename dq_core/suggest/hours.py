@@ -76,7 +76,10 @@ def _days_out_of_hours(profile: Profile, clock: ColumnFacts, limit: int) -> list
 
 
 def _within_its_day(profile: Profile, clock: ColumnFacts) -> Iterator[str]:
-    """Where the filter reads another column, yesterday's rows could be loaded again under today's date."""
+    """Suggests that a time column stays within the slice's day.
+
+    Where the filter reads another column, yesterday's rows could be loaded again under today's date.
+    """
     latest = profile.past.latest
     expectations = Expectations(latest.check.rule, None, latest.times)
     ends = [profile.quantities[clock.name][name].measures()[0] for name in ("first", "last")]

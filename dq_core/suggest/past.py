@@ -98,7 +98,7 @@ class Past:
             yield from (shift(self.base, days=-n) for n in range(step, days, step))
 
     def measure(self, requests: Mapping[Hashable, Request]) -> dict[Hashable, Measured]:
-        """Raises RuleError if the statement fails."""
+        """Measures the requests in one statement. Raises RuleError if that fails."""
         plans = {name: list(self._breakdowns(request)) for name, request in requests.items()}
         breakdowns = [breakdown for plan in plans.values() for breakdown, _ in plan]
         found = break_down(breakdowns, self._sessions, self._rounds, _MOST_LINES)

@@ -94,7 +94,7 @@ class Profile:
         return None if found is None else float(found)
 
     def values(self, column: ColumnFacts, name: str) -> list[float]:
-        """On the ordinary days on which it has one."""
+        """Returns a column's statistic on each ordinary day that has one."""
         found = (self.value(column, name, day.cells) for day in self.ordinary)
         return [value for value in found if value is not None]
 
@@ -179,7 +179,7 @@ def formats_of(profile: Profile, column: ColumnFacts) -> list[str]:
 
 
 def _affordable_days(past: Past, quantities: Sequence[Quantity], days: int) -> int:
-    """As many as `max_bytes` allows, taking every slice to be as large as the latest."""
+    """Returns how many days `max_bytes` allows, taking every slice to be as large as the latest."""
     budget = past.session.bytes_left
     size = past.bytes_of(Request(quantities)) if budget is not None else 0
     if budget is None or not size:
@@ -189,7 +189,7 @@ def _affordable_days(past: Past, quantities: Sequence[Quantity], days: int) -> i
 
 
 def _segment_columns(counts: Mapping[ColumnFacts, int], rows: int) -> list[ColumnFacts]:
-    """Text is preferred, and then fewer values."""
+    """Picks the columns to segment by. Text is preferred, and then fewer values."""
     chosen = [
         column
         for column, count in counts.items()

@@ -58,7 +58,7 @@ def starter_spec(
 def _past_with_rows(
     dataset: Mapping[str, object], guessed: Sequence[Guess], base: datetime, sessions: Sessions, rounds: Rounds
 ) -> tuple[Past, Guess | None]:
-    """By the first filter that selects any rows. With no guess, that is the user's own filter, or none."""
+    """Finds the first guessed filter that selects any rows. With no guess, it is the user's own filter, or none."""
     options: Sequence[Guess | None] = guessed or [None]
     for guess in options:
         past = Past({**dataset, "filter": guess.filter} if guess else dataset, base, sessions, rounds)
@@ -72,7 +72,7 @@ def _past_with_rows(
 
 
 def _tried(profile: Profile, proposed: Sequence[Suggestion]) -> list[Suggestion]:
-    """Those that the engine can run, each with the days on which it would have failed."""
+    """Returns the suggestions that the engine can run, each with the days on which it would have failed."""
     compiled = list(_compiled(profile.past, proposed))
     wanted = [check for each, checks in compiled if each.fired is None and each.can_be_tried for check in checks]
     cells = {day.base: day.cells for day in profile.days}

@@ -70,7 +70,10 @@ def key(profile: Profile) -> Iterator[Suggestion]:
 
 
 def references(profile: Profile) -> Iterator[Suggestion]:
-    """A load can turn a foreign key's check off, and a parent table can be emptied."""
+    """Suggests a rule for each foreign key.
+
+    A load can turn a foreign key's check off, and a parent table can be emptied.
+    """
     found = or_error(profile.past.session.foreign_keys, profile.past.subject.table.name)
     for each in () if isinstance(found, RuleError) else found:
         table = ".".join(map(typed_name, each.table.parts))

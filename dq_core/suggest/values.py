@@ -63,7 +63,7 @@ def _blanks(profile: Profile, *columns: ColumnFacts) -> dict[str, object]:
 
 
 def _closed_list(profile: Profile, column: ColumnFacts) -> list[str]:
-    """Its values, if the later half of the days brought no new one."""
+    """Returns the column's values, if the later half of the days brought no new one."""
     if column not in profile.segment_columns:
         return []
     days = profile.ordinary
@@ -75,7 +75,10 @@ def _closed_list(profile: Profile, column: ColumnFacts) -> list[str]:
 
 
 def _is_a_code(shortest: Sequence[float], longest: Sequence[float]) -> bool:
-    """Both ends must be reached on most days, or a longer or shorter text is just a rarer one."""
+    """Whether the texts have a fixed range of lengths.
+
+    Both ends must be reached on most days, or a longer or shorter text is just a rarer one.
+    """
     least, most = min(shortest), max(longest)
     return most - least <= _CODE_LENGTHS and median(shortest) == least and median(longest) == most
 
@@ -107,7 +110,7 @@ def ranges(profile: Profile) -> Iterator[Suggestion]:
 
 
 def _keeps_rising(values: Sequence[float]) -> bool:
-    """As a counter, or a time in seconds, does."""
+    """Whether the values rise on nearly every day, as a counter or a time in seconds does."""
     steps = [later > earlier for earlier, later in pairwise(values)]
     return len(steps) > 1 and sum(steps) >= _RISING_DAYS * len(steps)
 
@@ -115,7 +118,7 @@ def _keeps_rising(values: Sequence[float]) -> bool:
 def _range(
     column: ColumnFacts, lows: Sequence[float], highs: Sequence[float], *, is_panel: bool
 ) -> tuple[Decimal, Decimal]:
-    """From each day's least and greatest value."""
+    """Suggests the least and the greatest value to allow, from those of each day."""
     middle = (median(lows) + median(highs)) / 2
     least, most = _extreme(lows, middle), _extreme([-each for each in highs], -middle) * -1
     span, is_short = most - least, len(lows) < ENOUGH_DAYS

@@ -72,7 +72,7 @@ def _comment(text: str, depth: int = 0) -> str:
 
 
 def _rule(suggestion: Suggestion) -> str:
-    """On one line where it fits."""
+    """Writes a rule as YAML, on one line where it fits."""
     rule = suggestion.rule
     if isinstance(rule, dict):
         line = yaml.dump(
@@ -105,7 +105,7 @@ def _plain_number(dumper: _Dumper, number: Decimal) -> yaml.Node:
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.Node:
-    """In single quotes, each quote of a SQL condition would be doubled."""
+    """Writes a text with a quote in double quotes. In single quotes, each quote of a SQL condition would be doubled."""
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, '"' if "'" in text else None)
 
 

@@ -17,7 +17,7 @@ def offset_changes(base: datetime) -> list[datetime]:
 
 @lru_cache(maxsize=64)
 def offset_changes_between(zone: tzinfo | None, start: int, end: int) -> list[datetime]:
-    """`start` and `end` are in Unix seconds."""
+    """Returns the first instant of each new offset. `start` and `end` are in Unix seconds."""
 
     def offset(second: int) -> timedelta | None:
         return datetime.fromtimestamp(second, zone).utcoffset()
@@ -35,7 +35,7 @@ def offset_changes_between(zone: tzinfo | None, start: int, end: int) -> list[da
 
 @dataclass(frozen=True)
 class ZoneShift:
-    """From the zone in which a table's times are stored to the business zone."""
+    """The change from the zone in which a table's times are stored to the business zone."""
 
     stored: tzinfo
     business: tzinfo

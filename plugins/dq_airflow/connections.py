@@ -29,7 +29,10 @@ class NoConnection(UsageError):
 
 
 def _fetch(conn_id: str) -> Any:
-    """None only if no backend has it, since the caller may then go on to another connection and another database."""
+    """Looks a connection up.
+
+    It gives None only if no backend has it, since the caller may then go on to another connection and another database.
+    """
     # Twice, as some faults cannot be told from a connection that does not exist.
     doubt = None
     for _ in range(2):

@@ -55,7 +55,7 @@ class Ending:
                 self._announcer(self.notify).announce(results, remarks, self.launch)
 
     def broke(self, error: str, *, may_heal: bool) -> None:
-        """For a try that ends with no result."""
+        """Reports a try that ends with no result."""
         with _harmless("No Stats were sent", Exception):
             stats.record_breakdown(self._ti)
         with _harmless("Alerting broke", Exception, AirflowTaskTimeout):
@@ -66,7 +66,10 @@ class Ending:
                 self._announcer(notify).announce_breakdown(error, self.base or self._time_of_run())
 
     def _time_of_run(self) -> datetime:
-        """For a try that ended before it had a base time. It is in the business zone, if that can be read."""
+        """Returns the run's time, for a try that ended before it had a base time.
+
+        It is in the business zone, if that can be read.
+        """
         run: Any = self._context["dag_run"]
         moment: datetime = run.logical_date or run.run_after
         with suppress(UsageError):

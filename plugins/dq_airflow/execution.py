@@ -129,7 +129,7 @@ class Execution:
                 work.cancel()
 
     def abandon(self) -> None:
-        """For a deferred task whose trigger has failed: stops its jobs, and reports that it has no result."""
+        """Stops the jobs of a deferred task whose trigger has failed, and reports that it has no result."""
         from dq_airflow.trigger import stop_jobs, watched
 
         with suppress(UsageError):

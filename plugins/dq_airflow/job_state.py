@@ -16,7 +16,7 @@ class JobState:
         self._used = False
 
     def checkpoint(self, carried: dict[str, Any] | None) -> Checkpoint:
-        """`carried` is what a deferral brought along."""
+        """Returns the checkpoint to go on from. `carried` is what a deferral brought along."""
         self._used = carried is not None
         checkpoint = Checkpoint.from_json(carried or self._stored(), self._ti.try_number)
         checkpoint.on_change = self._save if self._store else None

@@ -27,7 +27,7 @@ class MaxComputeCanonical(CanonicalWriter):
         return f"LENGTHB({data})"
 
     def as_bytes(self, sql: str, node: Canonical) -> str:
-        """Its functions take no BINARY, but a STRING holds any bytes."""
+        """Writes a value as a STRING, which holds any bytes. MaxCompute's functions take no BINARY."""
         return self.as_text(sql)
 
     def whole_seconds(self, instant: str) -> str:

@@ -20,7 +20,10 @@ _REPORT = "Please report this line."
 
 
 def findings(session: MaxComputeSession, table: TableName | None) -> Iterator[Finding]:
-    """The first is about signing in. If that fails, no more are asked for."""
+    """Yields what `dq doctor` reports.
+
+    The first finding is about signing in, and if that fails no more are asked for.
+    """
     yield attempt("sign-in", lambda: _signed_in(session), "Check the endpoint, the project and the keys or role.")
     yield _tls(session)
     yield attempt("project", lambda: _project(session), "Try again.")

@@ -19,7 +19,7 @@ class _Client(odps.ODPS):  # type: ignore[misc]
     quota_name = None
 
     def is_schema_namespace_enabled(self, settings: Mapping[str, str] | None = None) -> bool:
-        """project.py decides this, and says so in every job's hints. PyODPS would ask the service again."""
+        """Answers from the job's hints, which project.py has set. PyODPS would ask the service again."""
         return (settings or {}).get("odps.namespace.schema") == "true"
 
 

@@ -156,7 +156,7 @@ class MaxComputeDialect(Dialect):
         return _cast(value, "TIMESTAMP_NTZ") if is_other_time else value
 
     def _uniform(self, node: t.InList) -> t.InList:
-        """Under the 1.0 types, a list's members must be of one type, so 0 cannot stand beside 1.5."""
+        """Gives a list's members one type. Under the 1.0 types, 0 cannot stand beside 1.5."""
         value, *options = self._of_one_type(node.value, *node.options)
         numbers = [self.write(option) for option in options if isinstance(option, t.Number)]
         is_whole = [number.lstrip("-").isdigit() for number in numbers]
@@ -196,14 +196,14 @@ class MaxComputeDialect(Dialect):
         return (t.Concat(tuple(t.Call("COALESCE", (part, t.Text("-"))) for part in parts)),)
 
     def _with_milliseconds(self, column: t.Field) -> Node:
-        """As text, a DATETIME would lose them. TO_MILLIS may refuse a NULL."""
+        """Reads a DATETIME as Unix milliseconds, since its text would lose them. TO_MILLIS may refuse a NULL."""
         if column.kind != Kind.DATETIME or self._is_zoneless(column):
             return column
         return t.only_when(t.Not(t.IsNull(column)), t.Call("TO_MILLIS", (column,)))
 
 
 def _without_block_comment(token: re.Match[str]) -> str:
-    """Its grammar has only -- comments, and hints such as /*+ MAPJOIN(a) */."""
+    """Drops a /* */ comment. MaxCompute has only -- comments, and hints such as /*+ MAPJOIN(a) */."""
     return " " if token.lastgroup == "comment" and re.match(r"/\*(?!\+)", token[0]) else token[0]
 
 

@@ -35,5 +35,8 @@ def hints_for(statement: Statement, tables: Mapping[TableName, TableFacts]) -> d
 
 
 def with_semicolon(sql: str) -> str:
-    """PyODPS adds its semicolon to the last line, where a comment would swallow it."""
+    """Ends a statement with a semicolon.
+
+    PyODPS adds its semicolon to the last line, where a comment would swallow it.
+    """
     return f"{sql}\n;" if "--" in sql.rpartition("\n")[2] else sql

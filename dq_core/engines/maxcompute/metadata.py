@@ -46,20 +46,23 @@ def read_facts(client: Any, name: TableName, place: TablePlace) -> TableFacts:
 
 
 def table_names(client: Any, like: TablePlace) -> list[str]:
-    """Those that start as the pattern does."""
+    """Lists the tables whose names start as the pattern does."""
     start = re.split(r"[*?]", like.table.lower())[0]
     return [table.name for table in _owner(client, like).tables.iterate(name=start or None)]
 
 
 def _describe(client: Any, place: TablePlace) -> dict[str, Any]:
-    """Not by PyODPS's own parser, for which one column of a type that it does not know fails the whole table."""
+    """Reads a table's definition.
+
+    PyODPS's own parser fails on the whole table if it does not know one column's type.
+    """
     reply = client.rest.get(_table(client, place).resource(), curr_schema=place.schema)
     table = ElementTree.fromstring(reply.content)
     return {**json.loads(table.findtext("Schema", "")), "type": table.findtext("Type", "").upper()}
 
 
 def _table(client: Any, place: TablePlace) -> Any:
-    """Not by get_table, which makes its own guess at the schema."""
+    """Returns PyODPS's object for a table. Its get_table would make its own guess at the schema."""
     return _owner(client, place).tables[place.table]
 
 
@@ -74,7 +77,7 @@ def _column(listed: Mapping[str, Any]) -> ColumnFacts:
 
 
 def _spelt_type(text: str) -> str:
-    """In PyODPS's spelling where it has one, which is how stored schemas have it."""
+    """Spells a type as PyODPS does, if it knows the type. Stored schemas have that spelling."""
     try:
         return str(validate_data_type(text).name).lower()
     except (ValueError, TypeError):
@@ -143,7 +146,7 @@ def _partitions(client: Any, place: TablePlace) -> list[Partition]:
 
 
 def _partition_size(client: Any, place: TablePlace, partition: Partition) -> int:
-    """-1 where the service does not tell."""
+    """Reads a partition's bytes, or -1 where the service does not tell."""
     named = {"partition": str(PartitionSpec(dict(partition)))}
     reply = client.rest.get(_table(client, place).resource(), params=named, curr_schema=place.schema)
     return int(json.loads(ElementTree.fromstring(reply.content).findtext("Schema", "")).get("partitionSize", -1))

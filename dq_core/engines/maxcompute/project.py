@@ -31,7 +31,7 @@ class Project:
 
     @cached_property
     def properties(self) -> Mapping[str, str] | None:
-        """None for an account that may not read them."""
+        """The project's settings, or None for an account that may not read them."""
         return self._read_or_none(_read_properties, "denied")
 
     @cached_property
@@ -46,7 +46,7 @@ class Project:
 
     @property
     def schema_hints(self) -> dict[str, str]:
-        """With these, a job finds each table just where `place_of` does."""
+        """The hints with which a job finds each table just where `place_of` does."""
         if not self.has_schemas:
             return {_SCHEMAS_SETTING: "false"}
         hints = {_SCHEMAS_SETTING: "true", "odps.sql.allow.namespace.schema": "true"}

@@ -24,7 +24,7 @@ class PlainResult(NamedTuple):
 
 
 def plain_result(service: Service, instance: str) -> PlainResult:
-    """Raises the job's own error if it did not succeed."""
+    """Reads a finished job's result. Raises the job's own error if it did not succeed."""
     tasks = service.call(lambda client: client.get_instance(instance).get_task_statuses(retry=False))
     statuses = [task.status.value.lower() for task in tasks.values()]
     if statuses != ["success"] and "failed" not in statuses:
@@ -41,7 +41,10 @@ def plain_result(service: Service, instance: str) -> PlainResult:
 
 
 def _fetch(client: Any, instance: str) -> PlainResult:
-    """Not by PyODPS's get_task_results, which drops the status, and raises for a column type that it does not know."""
+    """Reads a job's plain result.
+
+    PyODPS's get_task_results drops the status, and raises for a column type that it does not know.
+    """
     reply = ElementTree.fromstring(client.rest.get(client.get_instance(instance).resource(), action="result").content)
     result = reply.find("Tasks/Task/Result")
     text = "" if result is None else result.text or ""
@@ -86,7 +89,7 @@ class JobResult:
         return not statement.most_rows or len(rows) != self.find_row_limit()
 
     def _read_large_result(self) -> Rows:
-        """For a result that is too large in bytes. Its first 10,000 rows need no grant to download."""
+        """Reads a result that has too many bytes for a plain one. Its first 10,000 rows need no grant to download."""
         try:
             return self._without_count(self.downloaded())
         except RuleError as error:
@@ -147,7 +150,7 @@ def _as_rows(records: Sequence[Any]) -> Rows:
 
 
 def _zoneless(cell: Any) -> Any:
-    """As in a plain result, so that a group has one key whichever way it is read."""
+    """Drops a time's zone, as a plain result does, so that a group has one key whichever way it is read."""
     return cell.replace(tzinfo=None) if getattr(cell, "tzinfo", None) else cell
 
 

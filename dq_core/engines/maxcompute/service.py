@@ -41,7 +41,7 @@ class Service:
         return new_client(self._source)
 
     def call(self, request: Callable[[Any], T], *, attempts: int = _ATTEMPTS) -> T:
-        """`request` is given the client, and must be safe to repeat."""
+        """Makes one call to the service. `request` is given the client, and must be safe to repeat."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(lambda e: isinstance(e, RuleError) and e.reason in RuleError.RETRYABLE),
             stop=partial(_gives_up, attempts=attempts),
@@ -82,7 +82,7 @@ class Service:
 
     @property
     def _secrets(self) -> list[str]:
-        """With a role's temporary keys, once there is a client."""
+        """The secrets to hide. Once there is a client, they include a role's temporary keys."""
         account = self.client.account if "client" in vars(self) else None
         return [*self._source.secrets, *getattr(account, "secrets", ())]
 

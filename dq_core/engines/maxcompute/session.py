@@ -270,7 +270,7 @@ class MaxComputeSession(Session):
         return None if self._budget is None else self._budget - sum(job.estimated_bytes for job in self._jobs.values())
 
     def _within_budget(self, statements: list[Statement]) -> dict[Statement, int]:
-        """Those that may be submitted, with their estimates."""
+        """Returns the statements that fit `max_bytes`, with their estimates."""
         if self._budget is None or not statements:
             return dict.fromkeys(statements, 0)
         sizes = {}

@@ -40,7 +40,7 @@ def _own_type(type_name: Node) -> Node:
 
 
 def _trim(parts: tuple[Node, ...]) -> t.Call:
-    """For TRIM([side] [character] FROM value)."""
+    """Turns TRIM([side] [character] FROM value) into MaxCompute's function for it."""
     *before, _, value = parts
     side = _word(before.pop(0)) if _word(before[0]) in _TRIMS else "BOTH"
     # Given several characters, its TRIM removes any of them, where MySQL's removes them only as a whole.

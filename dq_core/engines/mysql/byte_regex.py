@@ -82,7 +82,10 @@ def _sequences(low: int, high: int) -> Iterator[list[_ByteRange]]:
 
 
 def _end_of_first_part(low: int, high: int) -> int:
-    """Within a part, all code points take as many bytes, and a byte varies only if those after it take every value."""
+    """Returns where to split a range of code points, so that each part is one pattern of bytes.
+
+    Within a part, all code points take as many bytes, and a byte varies only if those after it take every value.
+    """
     for end in _WIDTH_ENDS:
         if low <= end < high:
             return end

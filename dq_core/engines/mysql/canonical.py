@@ -29,7 +29,7 @@ class MySqlCanonical(CanonicalWriter):
         self._zone = unknown_zone
 
     def _clock_changes(self, node: Canonical) -> list[datetime]:
-        """Those that the server does not know of, over all the years of a TIMESTAMP that is written as a clock."""
+        """Returns the offset changes that the server does not know, for a TIMESTAMP written as a clock time."""
         needs_them = self._zone and (node.family, node.form) == (Family.INSTANT, Form.CLOCK)
         return offset_changes_between(self._zone, 0, _LAST_SECOND) if needs_them else []
 
@@ -103,7 +103,10 @@ class MySqlCanonical(CanonicalWriter):
         return self._unless_zero_date(node, clock)
 
     def _unless_zero_date(self, node: Canonical, text: str) -> str:
-        """A TIMESTAMP's zero date has the Unix time 0, or none."""
+        """Writes `text`, or the zero date where the TIMESTAMP is one.
+
+        A TIMESTAMP's zero date has the Unix time 0, or none.
+        """
         seconds, stored = self._write(t.Epoch(node.value)), self._write(replace(node.value, kind=Kind.DATETIME))
         zero_date = "0000-00-00 00:00:00" + ("." if self.has_fraction(node) else "")
         return f"CASE WHEN {seconds} > 0 THEN CONCAT({text}) WHEN NOT ({stored} <=> NULL) THEN '{zero_date}' END"

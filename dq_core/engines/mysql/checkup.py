@@ -20,7 +20,10 @@ _TIME_LIMITS = ("max_execution_time", "max_statement_time")
 
 
 def findings(session: MySqlSession, table: TableName | None) -> Iterator[Finding]:
-    """The first is about signing in. If that fails, no more are asked for."""
+    """Yields what `dq doctor` reports.
+
+    The first finding is about signing in, and if that fails no more are asked for.
+    """
     with closing(session.new_connection()) as connection:
         remedy = "Check the address, the account, and the connection's options."
         yield attempt("sign-in", lambda: _signed_in(session, connection), remedy)

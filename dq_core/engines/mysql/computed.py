@@ -15,7 +15,10 @@ _TABLE = re.compile(rf"(?:\b(?:from|join|straight_join) \(*)({_NAME})(?:\.({_NAM
 
 
 def follows_zone(expression: str, columns: Collection[str]) -> bool:
-    """`columns` are those, in lower case, whose own values follow the zone."""
+    """Whether an expression's value depends on the session's zone.
+
+    `columns` are those, in lower case, whose own values follow the zone.
+    """
     names = {unquote_name(name).lower() for name in re.findall(_NAME, expression)}
     return bool(_ZONE_FUNCTION.search(expression) or names.intersection(columns))
 

@@ -82,7 +82,7 @@ class Connection:
 
     @contextmanager
     def _unusable_on_error(self) -> Iterator[None]:
-        """For a session that cannot be given its settings. No later statement is sent."""
+        """Closes the connection for good if it cannot be given its settings, so that no later statement is sent."""
         try:
             yield
         except RuleError as error:
@@ -95,11 +95,11 @@ class Connection:
         return list(self._fetch(sql).rows)
 
     def fetch_once(self, sql: str) -> Sequence[Sequence[Any]]:
-        """As `fetch`, but a resumed run takes the reply from its checkpoint."""
+        """Runs a small statement as `fetch` does. A resumed run takes the reply from its checkpoint."""
         return list(self._fetch_once(sql).rows)
 
     def fetch_named_once(self, sql: str) -> list[dict[str, Any]]:
-        """As `fetch_once`, with each row's cells by their columns' names."""
+        """Runs a statement as `fetch_once` does, and gives each row's cells by their columns' names."""
         result = self._fetch_once(sql)
         return [dict(zip(result.columns, row, strict=True)) for row in result.rows]
 

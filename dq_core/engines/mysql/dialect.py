@@ -88,7 +88,10 @@ class MySqlDialect(Dialect):
         return super().select_sql(replace(node, sources=sources))
 
     def _misleading_indexes(self, source: t.From, named: set[str]) -> tuple[str, ...]:
-        """MySQL 8 would search these for DATE(ts), and both servers for a virtual column that holds it."""
+        """Returns the indexes that hold values from another zone, and so must be ignored.
+
+        MySQL 8 would search these for DATE(ts), and both servers for a virtual column that holds it.
+        """
         table = self.tables.get(source.table) if isinstance(source.table, TableName) else None
         zoned = table.zoned_indexes.items() if table and source.index is None else ()
         return tuple(name for name, column in zoned if not (column and column.lower() in named))
@@ -101,7 +104,10 @@ class MySqlDialect(Dialect):
         return super().countdistinct_sql(node)
 
     def neighbour_sql(self, node: t.Neighbour) -> str:
-        """Only for MySQL 5.7, which has no window functions. A list that is cut short is an error."""
+        """Writes a percentile's neighbour for MySQL 5.7, which has no window functions.
+
+        A list that is cut short is an error.
+        """
         value, (top, bottom) = self.write(node.value), node.share.as_integer_ratio()
         rounding = f" + {bottom - 1}" if node.upper else ""
         place = f"({top} * (COUNT({value}) - 1){rounding}) DIV {bottom} + 1"
@@ -163,7 +169,10 @@ class MySqlDialect(Dialect):
         return super().call_sql(node)
 
     def _warns_when_tested_for_null(self, value: Node) -> bool:
-        """To see if a CASE or a function is NULL, MySQL 5.7 reads it as a number, and warns where it is text."""
+        """Whether IS NULL would cause a warning.
+
+        To see if a CASE or a function is NULL, MySQL 5.7 reads it as a number, and warns where it is text.
+        """
         return self._is_mysql_5 and isinstance(value, t.Case | t.Call | t.Expression)
 
     def key(self, columns: tuple[t.Field, ...]) -> tuple[Node, ...]:

@@ -37,7 +37,10 @@ class Driver(pymysql.Connection):
 
     @property
     def tls_version(self) -> str | None:
-        """None for clear text. The server cannot be asked: behind a proxy, it knows only the proxy's connection."""
+        """The version of TLS, or None for clear text.
+
+        The server cannot be asked: behind a proxy, it knows only the proxy's connection.
+        """
         return self._sock.version() if isinstance(self._sock, ssl.SSLSocket) else None
 
     def wait_up_to(self, seconds: float) -> None:
@@ -59,7 +62,7 @@ class Driver(pymysql.Connection):
 
 
 def connector(source: MySqlSource, **given: Any) -> Callable[..., Driver]:
-    """Raises UsageError for TLS files that cannot be used. Only calling the result connects."""
+    """Returns a function that connects. Raises UsageError for TLS files that cannot be used."""
     # Where TLS is only preferred, the context is made once the server has offered it. That takes a millisecond.
     context = source.tls.context() if source.tls.required else None
     arguments = {

@@ -64,7 +64,10 @@ class Product:
 
 
 def identify(greeting: str, version: str, comment: str, *, has_innodb: bool) -> Product:
-    """`version` and `comment` are VERSION() and @@version_comment. A proxy's greeting names no back end."""
+    """Works out which product a server is.
+
+    `version` and `comment` are VERSION() and @@version_comment. A proxy's greeting names no back end.
+    """
     said = f"{greeting}\n{version}\n{comment}"
     # Percona's cluster is MySQL, though it shares the letters PXC with PolarDB-X.
     named = {} if "percona" in comment.lower() else _INCOMPATIBLE | _COMPATIBLE

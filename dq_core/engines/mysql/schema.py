@@ -169,7 +169,7 @@ def _with_generated(columns: list[ColumnFacts], generated: list[tuple[str, ...]]
 def _indexes_in_a_zone(
     index_rows: Sequence[Mapping[str, Any]], table: TableFacts, stored: set[str]
 ) -> Iterator[tuple[str, str | None]]:
-    """See TableFacts.zoned_indexes."""
+    """Yields the entries of TableFacts.zoned_indexes."""
     instants = {each.name.lower() for each in table.columns or () if each.kind == Kind.TIMESTAMP or each.follows_zone}
     virtual = {column.name for column in table.columns or () if column.follows_zone}
     usable = [row for row in index_rows if not _is_hidden(row)]
@@ -184,7 +184,7 @@ def _indexes_in_a_zone(
 
 
 def _is_hidden(index_row: Mapping[str, Any]) -> bool:
-    """MariaDB tells whether an index is ignored, and MySQL whether it is visible."""
+    """Whether the server may not use an index. MariaDB calls that ignored, and MySQL invisible."""
     return index_row.get("IGNORED") == "YES" or index_row.get("IS_VISIBLE") == "NO"
 
 

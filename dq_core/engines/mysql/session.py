@@ -90,7 +90,10 @@ class MySqlSession(Session):
         self.verifies = self._source.optimize == "verify"
 
     def forget_changed_tables(self) -> list[TableName]:
-        """A RENAME TABLE may put another table in the place of one whose keys and NOT NULLs a plan relied on."""
+        """Reads the tables' definitions again, and returns those that have changed.
+
+        A RENAME TABLE may put another table in the place of one whose keys and NOT NULLs a plan relied on.
+        """
         tables = list(self._definitions)
         if not tables:
             return []

@@ -145,7 +145,10 @@ class SetUp:
         return required
 
     def _first_read_back(self) -> None:
-        """Also learns what the session can do without: a snapshot, READ ONLY, and knowing its server thread."""
+        """Reads the settings back.
+
+        It also learns whether the session has a snapshot, READ ONLY and a known server thread.
+        """
         prefix = "tx" if self.product.is_mariadb or self.product.is_mysql_5 else "transaction"
         level = _RequiredSetting(
             "isolation level", f"@@{prefix}_isolation", lambda value: _text(value) == "REPEATABLE-READ"
@@ -180,7 +183,10 @@ class SetUp:
         return f"{told}. It said: {self.refusals[setting].rstrip('.')}.{fix}"
 
     def _ask(self, *expressions: str) -> Sequence[Any]:
-        """Their values, in one round trip if the server knows them all. One that it does not know gives Refused."""
+        """Reads the expressions' values, in one round trip if the server knows them all.
+
+        One that it does not know gives Refused.
+        """
         row = self._send(f"SELECT {', '.join(expressions)}")
         if row and not isinstance(row, Refused):
             return row
@@ -223,7 +229,10 @@ def _constants(product: Product, query_timeout: float) -> Mapping[str, object]:
 
 
 def _is_no_limit(limit: Any) -> bool:
-    """A server without the variable has no such limit. OceanBase's largest is 2^63 - 1."""
+    """Whether sql_select_limit lets every row through.
+
+    A server without the variable has no such limit. OceanBase's largest is 2^63 - 1.
+    """
     return isinstance(limit, Refused) or _at_least(2**62)(limit)
 
 

@@ -80,7 +80,7 @@ class Connection:
             yield from stream
 
     def _finish_reading(self) -> None:
-        """The driver holds its lock until a result is read to its end."""
+        """Ends any result that is still open. The driver holds its lock until a result is read to its end."""
         with suppress(RuleError):
             deque(self._unread, maxlen=0)
 
@@ -136,7 +136,8 @@ class Connection:
             self._apply_settings(driver)
 
     def _apply_settings(self, driver: psycopg.Connection[Any]) -> None:
-        """For this transaction only, since a pooler may give the next one another server process."""
+        """Applies the settings to this transaction only, since a pooler may give the next one another server process.
+        """
         settings, dialect = self._session.settings, self._session.dialect
         wanted = _SETTINGS | {
             "TimeZone": named_zone(settings.base),

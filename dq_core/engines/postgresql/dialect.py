@@ -112,7 +112,7 @@ def _is_column(value: Node, *kinds: Kind) -> bool:
 
 
 def _without_nul(text: str) -> str:
-    """The driver would end the statement there."""
+    """Refuses a text with a NUL character, at which the driver would end the statement."""
     if "\0" in text:
         raise RuleError("PostgreSQL cannot take text that holds a NUL character.", "unsupported")
     return text

@@ -127,7 +127,7 @@ class PostgresSession(Session):
 
 
 def findings(session: PostgresSession, table: TableName | None) -> Iterator[Finding]:
-    """For `dq doctor`."""
+    """Yields what `dq doctor` reports for this source."""
 
     def signed_in() -> str:
         [(version,)] = session.fetch("SELECT current_setting('server_version')")

@@ -110,7 +110,7 @@ def instance(origin: Origin) -> Instance | None:
 
 
 def failed_try(task: Instance) -> Instance | None:
-    """For a task that waits to retry: the try that has just failed."""
+    """Returns the try that has just failed, for a task that waits to retry."""
     if not _TRIES_ARE_ROWS:
         return replace(task, state="failed")
     is_last = sa.and_(_named(TaskInstance, task.origin), TaskInstance.try_number == task.origin.try_number - 1)

@@ -23,7 +23,7 @@ _PROCESSES_ABOVE = 5
 
 
 def why_files_are_lost(home: Path, task_executor: str | None) -> str | None:
-    """None if each run of the task sees the same `home`."""
+    """Says why a file in `home` would be lost, or gives None if each run of the task sees the same folder."""
     if os.environ.get("AIRFLOW_IS_K8S_EXECUTOR_POD") or not _runs_beside_the_scheduler(task_executor):
         return "a remote worker's file would be lost"
     if any(map(os.environ.get, _SHORT_LIVED_CONTAINER)) and not _is_on_a_volume(home):
@@ -52,7 +52,10 @@ def _titles_above() -> list[str]:
 
 
 def _chosen(listed: str, task_executor: str | None) -> str:
-    """Each entry is a class, or alias:class. The first is the default."""
+    """Returns the class of the task's executor.
+
+    Each listed entry is a class, or alias:class, and the first is the default.
+    """
     entries = [entry.strip().split(":") for entry in listed.split(",")]
     return next((entry[-1] for entry in entries if task_executor in entry), task_executor or entries[0][-1])
 

@@ -6,7 +6,10 @@ from airflow.sdk import BaseOperator, BaseSensorOperator
 
 
 class ReschedulableOperator(BaseOperator):
-    """Not a subclass of BaseSensorOperator, whose `soft_fail` and `timeout` would come in through default_args."""
+    """An operator that can be rescheduled as a sensor is.
+
+    It is no subclass of BaseSensorOperator, whose `soft_fail` and `timeout` would come in through default_args.
+    """
 
     # The scheduler reads these two from the serialized DAG.
     _is_sensor = True

@@ -24,7 +24,7 @@ def may_read_dag(user: Any, dag_id: str) -> bool:
 
 
 def may_read_xcoms(user: Any, dag_id: str | None) -> bool:
-    """Of one DAG, or of all. Under Keycloak, each call is an HTTP request."""
+    """Whether the user may read the XComs of one DAG, or of all. Under Keycloak, each call is an HTTP request."""
     return _may(user, "GET", dag_id, DagAccessEntity.XCOM)
 
 
@@ -33,7 +33,10 @@ def may_edit_runs(user: Any, dag_id: str) -> bool:
 
 
 def may_see_plugins(user: Any) -> bool:
-    """Without this, Airflow shows the user neither the tab nor the side bar's item."""
+    """Whether the user may see plugins.
+
+    Without this, Airflow shows the user neither the tab nor the side bar's item.
+    """
     return get_auth_manager().is_authorized_view(access_view=AccessView.PLUGINS, user=user)
 
 

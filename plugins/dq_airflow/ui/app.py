@@ -43,7 +43,10 @@ app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(se
 
 @app.middleware("http")
 async def keep_plus_signs(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
-    """Airflow 3.1 does not encode the tab's address, so the "+00:00" of a run id would be read as a space."""
+    """Encodes each + in the query.
+
+    Airflow 3.1 does not encode the tab's address, so the "+00:00" of a run id would be read as a space.
+    """
     if request.url.path.endswith("/task"):
         query = request.scope["query_string"]
         # Only in the run's id: the search form writes a space as "+".
@@ -103,7 +106,10 @@ def overview_page(
 
 @app.get("/dags/{dag_id}/open")
 def open_task(request: Request, user: User, origin: Task) -> Response:
-    """Where a task's link and an alert's lead. They are made before anyone knows who will follow them."""
+    """Redirects a task's link, or an alert's, to the task's page.
+
+    Those links are made before anyone knows who will follow them.
+    """
     return RedirectResponse(PageUrls(request, user).in_airflow(origin), headers=_HEADERS)
 
 

@@ -44,7 +44,7 @@ class CheckTask:
         return self.day(attempt) > self._time_checked(monitor)
 
     def _is_about_same_time(self, attempt: Attempt, monitor: Monitor) -> bool:
-        """If so, whichever of the two ended last counts."""
+        """Whether the attempt and the verdict are about the same time, so that whichever ended last counts."""
         task, day = attempt.task, self.day(attempt)
         if not (task.logical_date or task.trigger_time):
             # Airflow does not know which time it is about.
@@ -55,7 +55,10 @@ class CheckTask:
         return day == checked or self._is_only_run_on(checked, day)
 
     def _time_checked(self, monitor: Monitor) -> float:
-        """As `day` gives it for an attempt. The operator's trigger_time may set the base time apart from that."""
+        """Returns the time that a verdict is about, as `day` does for an attempt.
+
+        The operator's trigger_time may set the base time apart from that.
+        """
         maker = self.maker_of(monitor)
         if maker and maker.task.logical_date and not maker.task.trigger_time:
             return self.day(maker)
@@ -74,7 +77,10 @@ class CheckTask:
         return datetime.fromtimestamp(first, self.zone).date() == datetime.fromtimestamp(second, self.zone).date()
 
     def newest(self, monitors: Iterable[Monitor]) -> Monitor:
-        """Goes through them in the order of their runs, as history/monitors.py does within one store."""
+        """Picks the verdict that stands.
+
+        It goes through them in the order of their runs, as history/monitors.py does within one store.
+        """
         newest, *later = sorted(monitors, key=lambda each: each.run.id)
         for monitor in later:
             if self._was_run_early(monitor):
@@ -99,7 +105,7 @@ class CheckTask:
         return self._by_instance.get(any_try(monitor.run.origin))
 
     def schedule_time(self, attempt: Attempt) -> float:
-        """Where an attempt stands on the DAG's schedule."""
+        """Returns the time at which an attempt stands on the DAG's schedule."""
         task = attempt.task
         if task.is_on_schedule:
             return task.run_after.timestamp()
@@ -159,5 +165,8 @@ class CheckTask:
 
 
 def _was_due_since(task: Instance, monitor: Monitor) -> bool:
-    """Such a run is the later one whatever its base time, since a person's run may have had any."""
+    """Whether a scheduled run has come due since the verdict.
+
+    Such a run is the later one whatever its base time, since a person's run may have had any.
+    """
     return task.is_on_schedule and task.run_after.timestamp() > monitor.run.finished_at

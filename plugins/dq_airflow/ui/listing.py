@@ -40,7 +40,7 @@ class Listing:
 
 
 def listing_of(result: Result, view: View, row_at: Callable[[int], Row]) -> Listing:
-    """`row_at` builds the row of the check at a position."""
+    """Builds the listing of a result's checks. `row_at` builds the row of the check at a position."""
     checks = result.checks
     of_table = {at for at, check in enumerate(checks) if view.table == (check.table_in_spec or check.table)}
     is_part = 0 < len(of_table) < len(checks)

@@ -42,7 +42,7 @@ def marks_of(
 def _stored(
     reader: StoreReader, stores: Sequence[Store], entries: Sequence[Entry], window: Window
 ) -> dict[str, list[Mark]]:
-    """By monitor."""
+    """Reads the calendar's marks from the stores, by monitor."""
     ids = [entry.monitor.id for entry in entries if entry.monitor]
     found = reader.each(stores, lambda connection: reading.calendar(connection, ids, *window.span()))
     oldest_first = sorted((each for listed in found.values() for each in listed), key=lambda each: each.run)

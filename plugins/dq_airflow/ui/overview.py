@@ -118,7 +118,7 @@ def _rank(entry: Entry) -> tuple[object, ...]:
 
 
 def _last_day(entries: Sequence[Entry], scale: Scale, now: float) -> date:
-    """Where the calendar ends: today, unless that would leave it empty, as after a backfill of last year."""
+    """Returns the calendar's last day: today, unless that would leave it empty, as after a backfill of last year."""
     latest = {(min(entry.at, now), entry.zone) for entry in entries if entry.at}
     if not latest:
         return date.fromtimestamp(now)

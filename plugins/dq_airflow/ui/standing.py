@@ -154,7 +154,7 @@ def _by_own_task(check: CheckTask, entry: Entry, monitor: Monitor) -> Entry:
 
 
 def _why_red(check: CheckTask, attempt: Attempt) -> str:
-    """For a failed task whose tables all pass at their latest base time."""
+    """Says why a task failed although all its tables pass at their latest base time."""
     if bad := [run.base_time for run in attempt.runs if run.status in ("fail", "error")]:
         return f"The same run also checked {moment(max(bad), check.zone)}, which did not pass."
     return "No rule blocked, but its task was stopped or marked failed."

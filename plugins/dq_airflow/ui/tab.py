@@ -77,7 +77,10 @@ def stored(dag_id: str, run_id: str, view: View) -> tuple[StoredRun, Tab] | None
 
 
 def _stored_try(connection: sa.Connection, task: Instance, pushed: Any, view: View) -> Listing | None:
-    """None if the store has no run of this try, or disagrees with the XCom `pushed`."""
+    """Reads this try's result from the store.
+
+    It gives None if the store has no run of it, or disagrees with the XCom `pushed`.
+    """
     latest = {run.base_time: run for run in reading.runs_of(connection, [task.origin]) if task.made(run)}
     runs = [latest[second] for second in sorted(latest)]
     if not runs or (is_result(pushed) and pushed["status"] != worst(run.status for run in runs)):

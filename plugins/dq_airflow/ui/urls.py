@@ -17,7 +17,7 @@ class PageUrls:
         self._root, self._given = pages_path(), dict(request.query_params)
 
     def changed(self, **changes: object) -> str:
-        """This page with other parameters. None drops one."""
+        """Returns this page's URL with other parameters. None drops one."""
         kept = {name: value for name, value in (self._given | changes).items() if value}
         return "?" + urlencode(kept, quote_via=quote)
 

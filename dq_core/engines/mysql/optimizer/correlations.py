@@ -12,7 +12,10 @@ _KEY_KINDS = frozenset({Kind.TEXT, Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.D
 
 
 def as_reference(exists: t.Exists, checked: TableName) -> t.Exists | None:
-    """None unless the subquery reads one table, and is tied to the checked row by equalities of columns alone."""
+    """Rewrites an EXISTS as a search for keys.
+
+    It gives None unless the subquery reads one table, and is tied to the checked row by equalities of columns alone.
+    """
     query = exists.query
     if not (isinstance(query, t.Select) and _is_a_plain_search(query)):
         return None

@@ -28,7 +28,7 @@ def _sorts_as_it_groups(column: ColumnFacts) -> bool:
 
 
 def sums_floats(query: t.Select) -> bool:
-    """Sorting would add them in another order, and so round otherwise."""
+    """Whether the query adds floats. Sorting would add them in another order, and so round otherwise."""
     return any(
         isinstance(node, t.AsNumber) and node.summed and node.value.kind in (Kind.FLOAT, Kind.DOUBLE)
         for node in query.walk()

@@ -63,7 +63,10 @@ def _big_cells(bound_check: BoundCheck) -> tuple[Cell, ...]:
 
 
 def _divided(scan: list[BoundCheck], server: Server) -> list[list[BoundCheck]]:
-    """Reading the rows twice is worth it only when each part does more work than the reading."""
+    """Splits one scan's checks between the connections.
+
+    Reading the rows twice is worth it only when each part does more work than the reading.
+    """
     rows = _big_slice(scan[0])
     if not rows or not is_indexed(rows) or scan[0].groups:
         return [scan]

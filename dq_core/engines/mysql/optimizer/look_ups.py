@@ -40,7 +40,10 @@ class LookUps(Rewrite):
 
 
 def looked_up(scan: Scan, valued: Collection[Measure], server: Server) -> list[Work]:
-    """`valued` has the measures whose number a rule needs. Of any other count, only that it is above 0 matters."""
+    """Replaces a scan with index look-ups, where that pays.
+
+    `valued` has the measures whose number a rule needs. Of any other count, only that it is above 0 matters.
+    """
     rows = scan.measures[0].rows
     table = facts_of(rows)
     if not (table.is_big or table.is_view):
@@ -106,7 +109,7 @@ def _is_at_an_end(measure: Aggregate) -> bool:
 
 
 def _view_has_indexes_for(measures: list[Aggregate], server: Server) -> bool:
-    """A view has no indexes to read of, so the server is asked whether it can find each value without sorting."""
+    """Asks the server whether it can find each value without sorting. A view has no indexes of its own to describe."""
 
     def needs_no_sort(measure: Aggregate) -> bool:
         steps = server.steps(_first_in_order(measure))

@@ -67,7 +67,10 @@ class MySqlOptimizer:
         return row_join(diff, (mine, theirs), shown, self._server)
 
     def tuned(self, statement: Statement, connection: Connection) -> Statement:
-        """May add predicates that hold only in the connection's snapshot."""
+        """Rewrites a statement just before it runs.
+
+        It may add predicates that hold only in the connection's snapshot.
+        """
         # First, since this is what opens a connection again that the server has dropped.
         connection.begin_snapshot()
         if not isinstance(statement.query, t.Query | t.UnionAll):

@@ -14,7 +14,10 @@ _VALUE = t.Column("dq_value")
 
 
 def by_offset(query: t.Select, connection: Connection, dialect: Dialect) -> t.Select | None:
-    """None unless the query asks for one percentile of all its rows. Several are better off sharing one sort."""
+    """Rewrites a query for one percentile of all its rows to use OFFSET.
+
+    It gives None for any other query: several percentiles are quicker with one shared sort.
+    """
     neighbours = [item.value for item in query.items if isinstance(item.value, t.Neighbour)]
     if query.group_by or len(neighbours) < len(query.items) or len({(n.value, n.share) for n in neighbours}) != 1:
         return None

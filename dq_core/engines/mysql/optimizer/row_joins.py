@@ -77,7 +77,10 @@ class PrimaryKeyJoin:
 
     @property
     def _to_compare(self) -> list[Pair]:
-        """The join has settled its exact keys. A text key comes again, since the join follows its collation."""
+        """The columns that are compared after the join.
+
+        A text key is among them, since the join follows its collation.
+        """
         pairs = (*self.diff.keys, *self.diff.fields)
         return [pair for pair in pairs if not (pair in self.on and _have_one_type(pair, _EXACT_TYPES))]
 
@@ -123,7 +126,7 @@ def _primary_key_of(rows: Slice) -> set[str]:
 
 
 def _searches_primary_key(server: Server, sources: tuple[t.From, t.From]) -> bool:
-    """False where the server would copy a derived table, or read the second table for each row of the first."""
+    """Whether the server would find each partner by its primary key, and copy no derived table."""
     # With a column of the second table, or MariaDB would leave that table out.
     steps = server.steps(t.Select((t.Item(t.STAR),), sources))
     return len(steps) == 2 and (steps[1].get("type"), steps[1].get("key")) == ("eq_ref", "PRIMARY")

@@ -71,7 +71,10 @@ def _cell(item: t.Item) -> Node:
 
 
 def sifted(scan: Scan, bound_checks: Sequence[BoundCheck], server: Server) -> Scan | Sifted:
-    """`bound_checks` are all that read this scan's groups."""
+    """Has the server leave out the groups that surely pass, if there are many.
+
+    `bound_checks` are all that read this scan's groups.
+    """
     assert scan.groups
     keys = scan.groups.by
     # These need every group: to store its value, to count its rows, or to see that it is there.
@@ -98,7 +101,10 @@ def _number(measure: Aggregate, cell: t.Column) -> Node:
 
 
 def _passes(value: Quantity, thresholds: Thresholds, cells: Mapping[Aggregate, Node]) -> Node | None:
-    """None where SQL cannot tell exactly. A group with no value meets no condition."""
+    """Returns the condition that a group passes, or None where SQL cannot tell exactly.
+
+    A group with no value meets no condition.
+    """
     part = _written(value.part if isinstance(value, Over) else value, cells)
     whole = _written(value.whole, cells) if isinstance(value, Over) else t.ONE
     if not (part and whole):

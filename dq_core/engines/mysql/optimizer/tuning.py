@@ -25,7 +25,7 @@ class Tuning:
         return self.server.catalog
 
     def tuned(self, query: "t.Query | t.UnionAll") -> "t.Query | t.UnionAll":
-        """It follows FROM alone: a subquery anywhere else may be the user's, and correlated."""
+        """Tunes the query and the queries in its FROM. A subquery anywhere else may be the user's, and correlated."""
         return self._tuned_select(query) if isinstance(query, t.Select) else query.map(self.tuned)
 
     def _tuned_select(self, query: t.Select) -> t.Select:
@@ -56,7 +56,10 @@ class Tuning:
         return replace(query, sorts=self.server.has_many_groups(table, keys, self.connection))
 
     def _sorts_derived(self, query: t.Select) -> bool:
-        """We group a derived table only by a key, so it has about as many groups as rows."""
+        """Whether a derived table should be grouped by sorting.
+
+        We group one only by a key, so it has about as many groups as rows.
+        """
         if isinstance(query.sources[0].table, t.UnionAll):
             return False
         reads = [(self.catalog.describe(name), each) for name, each in _table_reads(query)]

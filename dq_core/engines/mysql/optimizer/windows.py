@@ -45,7 +45,7 @@ class Windows(Rewrite):
 
     @cached_property
     def _aggregates(self) -> list[list[Node]]:
-        """For each scan, its measures without the conditions that choose its window."""
+        """Returns each scan's measures, without the conditions that choose its window."""
         return [[aggregate_sql(measure, set(_where(scan))) for measure in scan.measures] for scan in self.scans]
 
     @cached_property

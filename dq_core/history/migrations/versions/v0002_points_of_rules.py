@@ -67,7 +67,10 @@ def upgrade() -> None:
 
 
 def _mark_breaches(connection: sa.Connection) -> None:
-    """Format 0001 marked every point of a table on which any check failed. The stored runs tell which breached."""
+    """Finds from the stored runs which points breached.
+
+    Format 0001 marked every point of a table on which any check failed.
+    """
     series_ids: dict[tuple[str, str], list[str]] = defaultdict(list)
     for key, source, metric in connection.execute(sa.text("SELECT id, source, metric FROM dq_series")):
         series_ids[source, metric].append(key)
@@ -103,6 +106,6 @@ def _checks_that_did_not_pass(connection: sa.Connection) -> Iterator[tuple[int, 
 
 
 def _is_on_series(check: dict[str, Any], series: str) -> bool:
-    """A check's key is a digest of its series and its rule."""
+    """Whether a stored check belongs to this series. A check's key is a digest of its series and its rule."""
     text = json.dumps([series, check["identity"] or check["assertion"]], sort_keys=True)
     return bool(hashlib.sha256(text.encode()).hexdigest()[:32] == check["key"])
