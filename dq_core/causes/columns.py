@@ -76,10 +76,10 @@ def _by_type_and_name(question: Question) -> list[ColumnFacts]:
         for column in subject.table.columns or ()
         if may_name_segments(column) and column.name.lower() not in left_out
     ]
-    return with_clocks_last(columns, question.bound_check, subject)
+    return with_time_columns_last(columns, question.bound_check, subject)
 
 
-def with_clocks_last(columns: list[ColumnFacts], bound_check: BoundCheck, subject: Subject) -> list[ColumnFacts]:
+def with_time_columns_last(columns: list[ColumnFacts], bound_check: BoundCheck, subject: Subject) -> list[ColumnFacts]:
     """Returns the columns to search, up to the limit, with the time columns last.
 
     The time column of the slice's filter comes before the other times. A slice of one hour gets no time column.

@@ -7,14 +7,14 @@ from datetime import datetime
 from functools import cache
 
 from dq_core.causes import wording
-from dq_core.causes.columns import HOURS, may_name_segments, named_columns, with_clocks_last, with_few_values
+from dq_core.causes.columns import HOURS, may_name_segments, named_columns, with_few_values, with_time_columns_last
 from dq_core.causes.models import Gathering, total
 from dq_core.causes.search import find_segments
 from dq_core.causes.wording import Cause, Explanation
 from dq_core.compile.checks import BoundCheck
 from dq_core.errors import RuleError, or_error
 from dq_core.evaluate.canonical_values import Text, read_row, readable
-from dq_core.evaluate.differences import Differences, Sample
+from dq_core.evaluate.differences import Differences
 from dq_core.metrics.pairs import Pair, pair_of
 from dq_core.metrics.row_diffs import operands
 from dq_core.plan.breakdowns import LONGEST_KEY, Texts
@@ -46,7 +46,8 @@ def explain_rows(bound_check: BoundCheck, found: Differences, excluded: Collecti
     `excluded` are the columns that no cause may name, in lower case.
     """
     trusts, bad_keys = bool(bound_check.check.explain_by), found.kinds.total()
-    if bad_keys < (1 if trusts else _FEWEST_KEYS) or not found.agreeing.rows:
+    sound_rows = found.sound_rows()
+    if bad_keys < (1 if trusts else _FEWEST_KEYS) or not sound_rows:
         return None
     pairs = {pair.name: pair for pair in (*found.diff.keys, *found.shown)}
     columns = [
@@ -54,7 +55,7 @@ def explain_rows(bound_check: BoundCheck, found: Differences, excluded: Collecti
         for column in _candidates(bound_check, excluded)
         if column.name in pairs and pairs[column.name].exact[1].value.name.lower() not in excluded
     ]
-    bad, sound = (list(_segments(sample, found, columns, bound_check)) for sample in (found.differing, found.agreeing))
+    bad, sound = (list(_segments(rows, found, columns, bound_check)) for rows in (found.differing.rows, sound_rows))
     values = {column.name: len({row[column.name] for row in (*bad, *sound)}) for column in columns}
     if not trusts:
         columns = with_few_values(columns, values, len(bad) + len(sound))
@@ -104,12 +105,12 @@ def _candidates(bound_check: BoundCheck, excluded: Collection[str]) -> list[Colu
     columns = named_columns(bound_check, subject.table)
     if not columns:
         usable = [column for column in subject.table.columns or () if may_name_segments(column)]
-        columns = with_clocks_last(usable, bound_check, subject)
+        columns = with_time_columns_last(usable, bound_check, subject)
     return [column for column in columns if column.name.lower() not in excluded]
 
 
 def _segments(
-    sample: Sample, found: Differences, columns: Sequence[ColumnFacts], bound_check: BoundCheck
+    rows: Sequence[tuple[str, str]], found: Differences, columns: Sequence[ColumnFacts], bound_check: BoundCheck
 ) -> Iterator[dict[str, str | None]]:
     """Each sampled row's value in each column. A time gives its hour."""
     pairs = (*found.diff.keys, *found.shown)
@@ -127,7 +128,7 @@ def _segments(
                 value = str(datetime.fromisoformat(value or "").replace(tzinfo=shift.stored).astimezone(zone))
         return _hour(value) if name in clocks else value and value[:LONGEST_KEY]
 
-    for key, text in sample.rows:
+    for key, text in rows:
         values = [*read_row(key, found.diff.keys), *read_row(text, found.shown)]
         yield {column.name: segment(column.name, values[places[column.name]]) for column in columns}
 

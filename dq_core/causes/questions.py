@@ -9,7 +9,7 @@ from dq_core.compile.checks import BoundCheck
 from dq_core.evaluate.numbers import decimal_text
 from dq_core.evaluate.readings import Verdict
 from dq_core.metrics.catalog import METRICS
-from dq_core.metrics.measures import Aggregate, Minus, Over, Quantity, Quotient, Relative
+from dq_core.metrics.measures import Aggregate, Minus, Quantity, Quotient, Ratio, Relative
 from dq_core.metrics.subject import Subject
 from dq_core.metrics.validity import listed
 from dq_core.sql import tree as t
@@ -167,7 +167,7 @@ def _between_sides(bound_check: BoundCheck) -> Question | None:
 
 def _side(subject: Subject, value: Quantity) -> Side | None:
     match value:
-        case Over(top, bottom) | Quotient(top, bottom):
+        case Ratio(top, bottom) | Quotient(top, bottom):
             return Side(subject, top, bottom) if _adds_up(top) and _adds_up(bottom) else None
     return Side(subject, value) if _adds_up(value) else None
 

@@ -10,6 +10,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from dq_core.arguments import base_time, history_address, read_variables
+from dq_core.cli import exit_statuses
 from dq_core.cli.common import print_lines, specs_by_zone, with_patterns_resolved
 from dq_core.errors import UsageError, suggestion
 from dq_core.evaluate.points import Acceptance
@@ -39,7 +40,7 @@ def main(arguments: Namespace) -> int:
                 "run's --history, --source, --var and --timezone."
             )
         print_lines(store.write(lambda connection: _accept_all(connection, rules, arguments.at, acceptance)))
-    return 0
+    return exit_statuses.OK
 
 
 def acceptance_now(by: str | None) -> Acceptance:

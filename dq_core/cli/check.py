@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from dq_core.arguments import base_time, read_variables
+from dq_core.cli import exit_statuses
 from dq_core.cli.common import open_sessions, zone_for
 from dq_core.compile.compiler import Compiler
 from dq_core.errors import Mistake, Problem, SpecError
@@ -33,7 +34,7 @@ def main(arguments: Namespace) -> int:
         except SpecError as error:
             print(error, file=sys.stderr)
             sound = False
-    return 0 if sound else 2
+    return exit_statuses.OK if sound else exit_statuses.WRONG_INPUT
 
 
 def _files(name: str) -> list[str]:

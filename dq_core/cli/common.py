@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dq_core.arguments import base_time, machine_zone, read_timeout, read_variables
+from dq_core.cli import exit_statuses
 from dq_core.engines.base import Settings, Source
 from dq_core.engines.sources import source_class
 from dq_core.errors import Location, Mistake, Problems, SpecError, UsageError, excerpt, suggestion
@@ -155,7 +156,7 @@ def table_named(text: str, base: datetime) -> TableName:
 
 
 def exit_status(result: Result) -> int:
-    return {"fail": 1, "error": 3}.get(result.status, 0)
+    return {"fail": exit_statuses.FAILED, "error": exit_statuses.NO_VERDICT}.get(result.status, exit_statuses.OK)
 
 
 def print_json(value: object, *, for_people: bool = False) -> None:

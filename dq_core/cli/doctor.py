@@ -6,6 +6,7 @@ from collections import Counter
 from datetime import UTC, datetime
 
 from dq_core.arguments import base_time, machine_zone, read_timeout
+from dq_core.cli import exit_statuses
 from dq_core.cli.common import only_source, print_lines, table_named
 from dq_core.doctor.examination import examine
 from dq_core.engines.base import Settings
@@ -23,4 +24,4 @@ def main(arguments: Namespace) -> int:
         sys.stdout.flush()
     untried = "" if table else " Name a TABLE to try its grants too."
     print(f"{counts['ok']} OK, {counts['note']} with a note, {counts['fail']} failed.{untried}")
-    return 1 if counts["fail"] else 0
+    return exit_statuses.FAILED if counts["fail"] else exit_statuses.OK

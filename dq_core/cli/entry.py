@@ -11,6 +11,7 @@ from importlib import import_module
 from io import TextIOWrapper
 from typing import NoReturn, cast
 
+from dq_core.cli import exit_statuses
 from dq_core.cli.parser import parse
 from dq_core.errors import Cancelled, RuleError, UsageError
 
@@ -27,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
     except (UsageError, RuleError) as error:
         print(error, file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 3
+        return exit_statuses.WRONG_INPUT if isinstance(error, UsageError) else exit_statuses.NO_VERDICT
     except (KeyboardInterrupt, Cancelled) as interruption:
         print("stopped before it finished.", file=sys.stderr)
         return 128 + (signal.SIGINT if isinstance(interruption, KeyboardInterrupt) else signal.SIGTERM)
@@ -37,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         # Python's own status for this is 1, which here means bad data.
         print(_crash_report(error), file=sys.stderr)
-        return 3
+        return exit_statuses.NO_VERDICT
     finally:
         signal.signal(signal.SIGTERM, before)
 

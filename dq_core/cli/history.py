@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from dq_core.arguments import history_address
+from dq_core.cli import exit_statuses
 from dq_core.cli.common import print_json, print_lines
 from dq_core.errors import Mistake, UsageError, suggestion
 from dq_core.evaluate.numbers import decimal_text, shown
@@ -41,7 +42,7 @@ def main(arguments: Namespace) -> int:
         print_json({"series": listed})
     else:
         print_lines([line for series in listed for line in _lines(series)] or ["The store has no series yet."])
-    return 0
+    return exit_statuses.OK
 
 
 def _prune(store: Database, arguments: Namespace) -> int:
@@ -52,7 +53,7 @@ def _prune(store: Database, arguments: Namespace) -> int:
     except Mistake as mistake:
         raise UsageError(f"--prune: {mistake}") from None
     print(f"Deleted {store.write(lambda connection: prune(connection, before)):,} runs.")
-    return 0
+    return exit_statuses.OK
 
 
 def _chosen(every: list[Series], arguments: Namespace) -> list[Series]:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from dq_core.arguments import base_time, read_variables
+from dq_core.cli import exit_statuses
 from dq_core.cli.common import open_sessions, print_json, specs_by_zone
 from dq_core.compile.compiler import Compiler
 from dq_core.errors import UsageError
@@ -41,7 +42,7 @@ def main(arguments: Namespace) -> int:
             print(f"-- In all, about {bytes_text(sum(sizes))}")
     for line in (*(warning for plan in plans for warning in plan.warnings), *errors):
         print(line, file=sys.stderr)
-    return 2 if errors else 0
+    return exit_statuses.WRONG_INPUT if errors else exit_statuses.OK
 
 
 def _plan(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> _SpecPlan:

@@ -1,19 +1,24 @@
 """`dq run`."""
 
 import sys
+import time
 from argparse import Namespace
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from datetime import tzinfo
+from functools import partial
 
-from dq_core.arguments import history_address
-from dq_core.cli.common import exit_status, print_json, print_lines, specs_by_zone
-from dq_core.cli.waiting import run_when_ready
+from dq_core.arguments import base_time, history_address
+from dq_core.cli.common import exit_status, prepare, print_json, print_lines, specs_by_zone
 from dq_core.errors import RuleError
+from dq_core.execute.run import Run
 from dq_core.report.text import base_time_text, table_lines
 from dq_core.result import Result
+from dq_core.spec.model import Spec
 
 
 def main(arguments: Namespace) -> int:
-    results = run_when_ready(specs_by_zone(arguments, arguments.at), arguments)
+    results = _run_when_ready(specs_by_zone(arguments, arguments.at), arguments)
     result = Result.merged(results)
     if arguments.format == "json":
         printed = result.to_json()
@@ -30,6 +35,27 @@ def main(arguments: Namespace) -> int:
         bases = " and ".join(dict.fromkeys(base_time_text(each.base_time) for each in results))
         print_lines([f"Base time {bases}", *table_lines(result, with_rows=arguments.rows)])
     return exit_status(result)
+
+
+def _run_when_ready(specs: Sequence[tuple[Spec, str | tzinfo]], arguments: Namespace) -> list[Result]:
+    """Runs the specs in turn, each after its `waitFor`."""
+    # One start for all, so that their time-outs do not add up.
+    started = time.time()
+    runs = []
+    # All are made first, so that a mistake in the last spec is found before the first one waits or runs.
+    for loaded, zone in specs:
+        spec = replace(loaded, waits=()) if arguments.no_wait else loaded
+        given = (spec, [base_time(arguments.at, zone)], *prepare(spec, arguments))
+        run, waiter = Run(*given), None
+        if spec.waits:
+            # Here, so that a run that does not wait does not even load it.
+            from dq_core.execute.looks import Progress
+            from dq_core.execute.waiting import Waiter
+
+            waiter = Waiter(*given, Progress(started))
+        runs.append((run, waiter))
+    tell = partial(print, file=sys.stderr, flush=True)
+    return [run.execute(waiter.sleep_until_done(tell) if waiter else ())[0] for run, waiter in runs]
 
 
 def _print_html(result: Result, history: str | None) -> None:

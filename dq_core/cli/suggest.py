@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from dq_core import limits
 from dq_core.arguments import base_time, read_timeout
+from dq_core.cli import exit_statuses
 from dq_core.cli.common import only_source, table_named, zone_for
 from dq_core.engines.base import Settings
 from dq_core.errors import UsageError
@@ -23,4 +24,4 @@ def main(arguments: Namespace) -> int:
     dataset = {"tables": [arguments.table], "dataSource": {"name": source_name}}
     dataset |= {"filter": arguments.filter} if arguments.filter else {}
     print(starter_spec(table, dataset, {SourceName(source_name): source}, settings, arguments.days))
-    return 0
+    return exit_statuses.OK

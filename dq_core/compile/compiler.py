@@ -18,7 +18,7 @@ from dq_core.filters.presence import Ends, ends_of, own_rows
 from dq_core.filters.spellings import Filter
 from dq_core.filters.variables import Scope, is_dated
 from dq_core.metrics.catalog import METRICS
-from dq_core.metrics.measures import Aggregate, Cell, Constant, Over, Quantity, Quotient, Size, Slice
+from dq_core.metrics.measures import Aggregate, Cell, Constant, Quantity, Quotient, Ratio, Size, Slice
 from dq_core.metrics.row_diffs import differing_keys, uncompared_columns
 from dq_core.metrics.subject import Subject
 from dq_core.spec.model import Check, SourceName, Term
@@ -300,7 +300,7 @@ def _rows_compared(primary: _Side, reference: _Side) -> BoundCheck:
         refuse_full_scans(count)
     rule = primary.check.rule
     return replace(
-        primary.plain(diff if rule.comparison == "diff" else Over(diff, diff.sides[1], endless=True), mine),
+        primary.plain(diff if rule.comparison == "diff" else Ratio(diff, diff.sides[1], may_be_infinite=True), mine),
         row_diff=diff,
         subjects=(mine, theirs),
         presence=mine.presence + theirs.presence,

@@ -211,7 +211,7 @@ class Reader:
 
 
 def refuse_unconverted_times(sql: t.Native, table: TableFacts) -> None:
-    """Refuses native SQL that reads a column under `columnTimezone`.
+    """Refuses native SQL that compares a time variable with a column under `columnTimezone`.
 
     Such SQL is sent as typed, so its times cannot be converted.
     """

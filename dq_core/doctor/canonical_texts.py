@@ -23,7 +23,7 @@ _REMEDY = "diff(rows, ...) may find differences here that are none. Please repor
 _CONSTANT_ROWS = 3
 
 
-class Case(NamedTuple):
+class TextProbe(NamedTuple):
     topic: str
     # An aggregate over the table of constants.
     value: Node
@@ -52,7 +52,7 @@ def findings(catalog: Catalog, rounds: Rounds, zone: tzinfo | None) -> Iterator[
             yield Finding("ok", topic, "correct result")
 
 
-def _ask(batches: Sequence[Sequence[Case]], catalog: Catalog, rounds: Rounds) -> list[Sequence[Any] | RuleError]:
+def _ask(batches: Sequence[Sequence[TextProbe]], catalog: Catalog, rounds: Rounds) -> list[Sequence[Any] | RuleError]:
     def first_row(result: Rows) -> Sequence[Any]:
         [row] = result.rows
         return row
@@ -62,7 +62,7 @@ def _ask(batches: Sequence[Sequence[Case]], catalog: Catalog, rounds: Rounds) ->
     return [answer.value for answer in rounds.run(requests)]
 
 
-def _read(case: Case, cell: object) -> str:
+def _read(case: TextProbe, cell: object) -> str:
     text = cell.decode() if isinstance(cell, bytes) else str(cell)
     if cell is None:
         return "NULL"
@@ -70,7 +70,7 @@ def _read(case: Case, cell: object) -> str:
     return bytes.fromhex(text).decode(errors="backslashreplace") if is_hexadecimal else str(int(Decimal(text)))
 
 
-def _cases(zone: tzinfo | None) -> list[Case]:
+def _cases(zone: tzinfo | None) -> list[TextProbe]:
     def texts(*values: Node) -> list[Canonical]:
         return [_value(each, Family.TEXT, Form.TEXT) for each in values]
 
@@ -124,9 +124,12 @@ def _cases(zone: tzinfo | None) -> list[Case]:
         ),
     }
     return [
-        *(Case(topic, t.Call("MAX", (Hex(RowText(tuple(parts))),)), answer) for topic, (parts, answer) in rows.items()),
-        Case("sums of hashes", t.Call("SUM", (Hash(sample, 15, summed=True),)), str(_CONSTANT_ROWS * row_hash)),
-        Case("buckets", t.Call("MAX", (t.Call("ABS", (t.Arithmetic("%", t.Number("-7"), t.Number("5")),)),)), "2"),
+        *(
+            TextProbe(topic, t.Call("MAX", (Hex(RowText(tuple(parts))),)), answer)
+            for topic, (parts, answer) in rows.items()
+        ),
+        TextProbe("sums of hashes", t.Call("SUM", (Hash(sample, 15, summed=True),)), str(_CONSTANT_ROWS * row_hash)),
+        TextProbe("buckets", t.Call("MAX", (t.Call("ABS", (t.Arithmetic("%", t.Number("-7"), t.Number("5")),)),)), "2"),
     ]
 
 

@@ -37,32 +37,32 @@ _ROWS = [
 ]
 
 
-class Form(NamedTuple):
+class RuleProbe(NamedTuple):
     topic: str
     rule: str | dict[str, object]
     # The rule's value on _ROWS at noon on 15 January 2026. For groups, the sum of their values.
     answer: str
 
 
-def _rows_where(topic: str, condition: str, answer: int) -> Form:
-    return Form(topic, {"assertion": "row_count >= 0", "filter": condition}, str(answer))
+def _rows_where(topic: str, condition: str, answer: int) -> RuleProbe:
+    return RuleProbe(topic, {"assertion": "row_count >= 0", "filter": condition}, str(answer))
 
 
 _OTHERS = "FROM dq_constants o WHERE o.id <> dq_constants.id"
 FORMS = [
-    Form("exact decimals", "sum(amount) > 0", "0.3"),
-    Form("sums past 64 bits", "sum(big) > 0", "18446744073709551615"),
-    Form("small doubles", "min(ratio) > 0", "1.5e-7"),
-    Form("regexes", {"assertion": "invalid_count(code) = 0", "valid": {"regex": "^(数.|xax)$"}}, "1"),
-    Form("lengths in characters", {"assertion": "invalid_count(code) = 0", "valid": {"maxLength": 2}}, "2"),
-    Form("keys with times and NULLs", "duplicate_count(paid, amount, code) = 0", "0"),
-    Form("groups", "max(id, group_by=paid) > 0", "5"),
-    Form("percentiles", "percentile(amount, 25%) > 0", "0.125"),
-    Form("stddev of integers", "stddev(id) > 0", "1"),
-    Form("stddev of doubles", "stddev(id / 1) > 0", "1"),
-    Form("buckets for drift", "drift(id) < 1", "3"),
-    Form("DATETIME in a result", "freshness(paid) < 1d", "10800"),
-    Form("Unix time of a TIMESTAMP", "freshness(seen) < 1d", "3600"),
+    RuleProbe("exact decimals", "sum(amount) > 0", "0.3"),
+    RuleProbe("sums past 64 bits", "sum(big) > 0", "18446744073709551615"),
+    RuleProbe("small doubles", "min(ratio) > 0", "1.5e-7"),
+    RuleProbe("regexes", {"assertion": "invalid_count(code) = 0", "valid": {"regex": "^(数.|xax)$"}}, "1"),
+    RuleProbe("lengths in characters", {"assertion": "invalid_count(code) = 0", "valid": {"maxLength": 2}}, "2"),
+    RuleProbe("keys with times and NULLs", "duplicate_count(paid, amount, code) = 0", "0"),
+    RuleProbe("groups", "max(id, group_by=paid) > 0", "5"),
+    RuleProbe("percentiles", "percentile(amount, 25%) > 0", "0.125"),
+    RuleProbe("stddev of integers", "stddev(id) > 0", "1"),
+    RuleProbe("stddev of doubles", "stddev(id / 1) > 0", "1"),
+    RuleProbe("buckets for drift", "drift(id) < 1", "3"),
+    RuleProbe("DATETIME in a result", "freshness(paid) < 1d", "10800"),
+    RuleProbe("Unix time of a TIMESTAMP", "freshness(seen) < 1d", "3600"),
     _rows_where("DATE against DATETIME", "born < paid", 2),
     _rows_where("lists of mixed numbers", "id IN (1, 2.5)", 1),
     _rows_where("CAST", "CAST(id AS CHAR) = '2' AND CAST(id AS DECIMAL(10,2)) > .5", 1),
@@ -71,7 +71,7 @@ FORMS = [
     _rows_where("correlated ANY", f"id > ANY (SELECT o.id {_OTHERS})", 2),
     _rows_where("EXISTS under OR", "id = 3 OR EXISTS (SELECT 1 FROM dq_constants o WHERE o.id = dq_constants.big)", 1),
     _rows_where("joins by a comma", "id IN (SELECT a.id FROM dq_constants a, dq_constants b WHERE a.id < b.id)", 2),
-    Form("comments in custom SQL", {"assertion": "n > 0", "n": {"query": "SELECT /* a */ 7 -- b"}}, "7"),
+    RuleProbe("comments in custom SQL", {"assertion": "n > 0", "n": {"query": "SELECT /* a */ 7 -- b"}}, "7"),
 ]
 _REMEDY = "Rules that need this will give an error or a wrong value here. Please report this line."
 

@@ -29,7 +29,7 @@ _DAYS_FOR_CAUSES = 2
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _BandComparison:
     """One value against its band."""
 
     band: Band
@@ -56,7 +56,9 @@ def judge_anomaly(bound_check: BoundCheck, value: Value, timeline: Timeline, row
     found = f"found {shown(value, unit, edges_to_show)}"
     if not outcome or (outcome.passed and not outcome.is_full):
         message = f"{found}: {len(history)} earlier points give no band yet"
-        return Judgement(Verdict("warn", value, message, "no_baseline"), has_baseline=False, shows_repair=bool(outcome))
+        return Judgement(
+            Verdict(policy.WHILE_NEW, value, message, "no_baseline"), has_baseline=False, shows_repair=bool(outcome)
+        )
     band = outcome.band
     workings = f"about {shown(band.expected, unit, is_estimate=True)}; {band.method}, {band.points} points"
     message = f"{found}, {_demand(expectations, band, unit, value)} ({workings}){outcome.remark}"
@@ -103,7 +105,7 @@ def judge_grouped_anomaly(
         if not outcome or (outcome.passed and not outcome.is_full):
             if not outcome and timeline.last_breach(key):
                 unproven.add(key)
-            return GroupResult("warn", None, "no_baseline")
+            return GroupResult(policy.WHILE_NEW, None, "no_baseline")
         with_baseline.add(key)
         if outcome.excused:
             excused.add(key)
@@ -148,7 +150,7 @@ def _judge_value(
     points: Sequence[tuple[datetime, Value]],
     timeline: Timeline,
     key: GroupKey,
-) -> _Outcome | None:
+) -> _BandComparison | None:
     """Compares a value with its expected band. It gives None if there are too few points to see even a gross break."""
     at, number, last_breach = timeline.base, float(value), timeline.last_breach(key)
     # A stored share is a fraction in its lowest terms, so the largest denominator is the best guess at its whole.
@@ -183,7 +185,7 @@ def _judge_value(
     if special and not expectations.holds(band, number):
         band = expectations.loose_band(history, at, whole, special) or band
     passed = expectations.holds(band, number)
-    return _Outcome(band, passed, expected, passed and not held, remark, is_full=plain is not None)
+    return _BandComparison(band, passed, expected, passed and not held, remark, is_full=plain is not None)
 
 
 def _as_floats(points: Sequence[tuple[datetime, Value]]) -> History:

@@ -39,7 +39,7 @@ class _Compared:
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class _BaselineComparison:
     """One value against all of a rule's baselines."""
 
     compared: Sequence[_Compared]
@@ -71,7 +71,7 @@ def judge_change(rule: Rule, value: Value, timeline: Timeline) -> Judgement:
     details = {"measured": decimal_text(value), "baselines": [_details(each) for each in outcome.compared]}
     worst = outcome.worst
     if not (worst and worst.status):
-        return Judgement(Verdict("warn", None, message, "no_baseline", details), has_baseline=False)
+        return Judgement(Verdict(policy.WHILE_NEW, None, message, "no_baseline", details), has_baseline=False)
     times = [at for at, _ in worst.chosen.points]
     verdict = Verdict(worst.status, worst.change, message, details=details, expected=worst.mean, compared_with=times)
     if outcome.breached:
@@ -101,7 +101,7 @@ def judge_grouped_change(
         plain, outcome = _judge_value(rule, value, timeline, key)
         worst = outcome.worst
         if not (worst and worst.status):
-            return GroupResult("warn", None, "no_baseline")
+            return GroupResult(policy.WHILE_NEW, None, "no_baseline")
         with_baseline.add(key)
         if outcome.breached:
             breaches[key] = plain.expected
@@ -132,9 +132,11 @@ def _change(rule: Rule) -> Change:
     return rule.over_time
 
 
-def _judge_value(rule: Rule, value: Value, timeline: Timeline, key: GroupKey) -> tuple[_Outcome, _Outcome]:
+def _judge_value(
+    rule: Rule, value: Value, timeline: Timeline, key: GroupKey
+) -> tuple[_BaselineComparison, _BaselineComparison]:
     """The outcome against the points as they are, and the one that counts, given what was accepted."""
-    plain = _Outcome([_against(n, rule, value, timeline, key) for n in range(len(_change(rule).baselines))])
+    plain = _BaselineComparison([_against(n, rule, value, timeline, key) for n in range(len(_change(rule).baselines))])
     chosen = [each.chosen for each in plain.compared]
     level = accepted_level(timeline, key) if plain.breached else None
     if not level or all(level.predates(at) for each in chosen for at, _ in each.points):
@@ -146,7 +148,7 @@ def _judge_value(rule: Rule, value: Value, timeline: Timeline, key: GroupKey) ->
         if after.status and value == level.value:
             after = replace(after, status="pass")
         compared.append(min(after, before, key=lambda one: SEVERITY_ORDER.index(one.status or "pass")))
-    return plain, _Outcome(compared, level)
+    return plain, _BaselineComparison(compared, level)
 
 
 def _against(number: int, rule: Rule, value: Value, timeline: Timeline, key: GroupKey) -> _Compared:

@@ -5,6 +5,7 @@ from itertools import islice
 from dq_core import limits
 from dq_core.compile.checks import BoundCheck
 from dq_core.errors import RuleError
+from dq_core.evaluate import policy
 from dq_core.evaluate.canonical_values import read_row, readable
 from dq_core.evaluate.numbers import shown_apart
 from dq_core.evaluate.readings import GroupKey, GroupResult, Reading
@@ -56,7 +57,7 @@ def judge_group(bound_check: BoundCheck, reading: Reading, key: GroupKey, _value
     lacking = [number for number, values in enumerate(reading.sides) if key not in values]
     on_empty = bound_check.sides[lacking[0]].on_empty if lacking else "pass"
     if not lacking and left is None and right is None:
-        return GroupResult(check.rule.on_empty or check.dataset.on_empty, None, "no_data")
+        return GroupResult(policy.on_empty(bound_check), None, "no_data")
     remark = f"no rows in {names[lacking[0]]}" if lacking else ""
     if left is None or right is None or on_empty == "fail":
         return GroupResult("fail", None, "no_data", remark=remark or "one side has no value")

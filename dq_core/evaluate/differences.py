@@ -42,19 +42,19 @@ class DifferingKey(NamedTuple):
     changes: Sequence[Change]
 
 
-class Sample:
+class RowSample:
     """An even sample of rows, each as its key and its values. The same rows always give the same sample."""
 
     def __init__(self) -> None:
         self.rows: list[tuple[str, str]] = []
-        self._seen, self._characters, self._random = 0, 0, random.Random(0)
+        self.seen, self._characters, self._random = 0, 0, random.Random(0)
 
     def add(self, key: str, text: str) -> None:
-        self._seen += 1
+        self.seen += 1
         if len(self.rows) < SAMPLE_ROWS and self._characters < _SAMPLE_CHARACTERS:
             self.rows.append((key, text))
             self._characters += len(text)
-        elif (place := int(self._random.random() * self._seen)) < len(self.rows):
+        elif (place := int(self._random.random() * self.seen)) < len(self.rows):
             self.rows[place] = key, text
 
 
@@ -74,8 +74,12 @@ class Differences:
     kinds: Counter[Difference] = field(default_factory=Counter)
     fields: Counter[str] = field(default_factory=Counter)
     listed: list[DifferingKey] = field(default_factory=list)
-    differing: Sample = field(default_factory=Sample)
-    agreeing: Sample = field(default_factory=Sample)
+    differing: RowSample = field(default_factory=RowSample)
+    # Rows whose hashes agree, and rows that are equal although their hashes differ, as within a tolerance.
+    agreeing: RowSample = field(default_factory=RowSample)
+    tolerated: RowSample = field(default_factory=RowSample)
+    # Where the count is not exact: among how many rows those keys were found.
+    opened_rows: int = 0
 
     @property
     def is_exact(self) -> bool:
@@ -94,7 +98,7 @@ class Differences:
         if mine == theirs <= limits.ROWS_OF_ONE_KEY:
             changes = self._changes(*texts)
             if not changes:
-                self.agreeing.add(version.key, version.text)
+                self.tolerated.add(version.key, version.text)
                 return False
         elif mine == theirs and counts and not self.diff.is_strict:
             raise RuleError(f"one key has over {limits.ROWS_OF_ONE_KEY:,} rows, too many to pair.", "too_many_rows")
@@ -131,6 +135,20 @@ class Differences:
         """The fields with a tolerance come last, so that they cannot part rows that agree in the others."""
         values = sorted(zip(self.diff.fields, row, strict=True), key=lambda each: bool(each[0].tolerance))
         return [sort_key(pair, value) for pair, value in values]
+
+    def sound_rows(self) -> list[tuple[str, str]]:
+        """Returns an even sample of the rows that do not differ.
+
+        Every tolerated row is seen, but only a few of the others. So each kind gets its true share of the sample.
+        """
+        agreeing, tolerated = self.agreeing.rows, self.tolerated.rows
+        sound = (max(self.rows) if self.is_exact else self.opened_rows) - self.kinds.total()
+        if not (agreeing and tolerated) or self.tolerated.seen >= sound:
+            return tolerated or agreeing
+        share = self.tolerated.seen / sound
+        size = min(len(tolerated) / share, len(agreeing) / (1 - share))
+        pick = random.Random(0).sample
+        return pick(tolerated, round(size * share)) + pick(agreeing, round(size * (1 - share)))
 
     def in_words(self, reference: str) -> str:
         """Describes the differences, as in `2 missing from copy, 1 changed: amount in 1`."""

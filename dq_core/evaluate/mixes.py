@@ -84,7 +84,7 @@ def judge_mix(bound_check: BoundCheck, counted: Mapping[GroupKey, Value | None],
         if group not in today:
             result = GroupResult(policy.on_empty(bound_check), None, "no_data")
         elif not days:
-            return GroupResult("warn", None, "no_baseline")
+            return GroupResult(policy.WHILE_NEW, None, "no_baseline")
         else:
             found = _compare(bound_check, _Day(timeline.base, today[group]), days)
             result = GroupResult(
@@ -109,7 +109,9 @@ def _judge_whole(bound_check: BoundCheck, today: _Day, days: Sequence[_Day]) -> 
     if not today.counts:
         return Judgement(policy.no_value(bound_check))
     if not days:
-        return Judgement(Verdict("warn", None, "no earlier day to compare with", "no_baseline"), has_baseline=False)
+        return Judgement(
+            Verdict(policy.WHILE_NEW, None, "no earlier day to compare with", "no_baseline"), has_baseline=False
+        )
     found = _compare(bound_check, today, days)
     against = f"the run of {day_text(days[0].at)}" + (f" and {len(days) - 1} before it" if days[1:] else "")
     message = f"found {shown(found.value, rule.shown_unit)} against {against}" + (

@@ -8,7 +8,9 @@ from fractions import Fraction
 from dq_core.metrics.measures import Value
 from dq_core.metrics.units import SECONDS_IN, Unit, bytes_text
 
-_WHOLE, _ENDLESS = Context(prec=900), Context(prec=28)
+# More digits than any measured number has.
+_ALL_DIGITS = 900
+_WHOLE, _ENDLESS = Context(prec=_ALL_DIGITS), Context(prec=28)
 _DIGITS, _ESTIMATE_DIGITS = 6, 4
 _PLACES_KEPT = 4
 _MOST_MORE_DIGITS = 80
@@ -20,7 +22,7 @@ def decimal_text(value: Value | None) -> str | None:
         return None
     exact = _exact(value)
     # A decimal ends if its denominator divides a power of ten.
-    ends = pow(10, 900, exact.denominator) == 0
+    ends = pow(10, _ALL_DIGITS, exact.denominator) == 0
     context = _WHOLE if ends else _ENDLESS
     return f"{context.divide(Decimal(exact.numerator), Decimal(exact.denominator)):f}"
 

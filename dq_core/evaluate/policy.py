@@ -1,4 +1,7 @@
-"""Decides the status of a check that has no data, or no baseline. Nothing else decides either."""
+"""Decides the status of a check that has no data, or no baseline.
+
+Only the groups of a comparison are elsewhere, in compared_groups.py.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +10,9 @@ from dq_core.compile.checks import BoundCheck, ComparedSide
 from dq_core.evaluate.readings import Reading, Verdict
 from dq_core.metrics.measures import Aggregate, Cells, Value
 from dq_core.result import Status, worst
+
+# For a rule or a group with no baseline, while it is new. `no_baseline` makes it an error later.
+WHILE_NEW: Status = "warn"
 
 _OTHER_DAYS = "the filter selects rows of other days only; if those are meant, give it an upper end"
 
@@ -173,7 +179,7 @@ def no_baseline(own: Usage, others: Sequence[Usage], needed_since: int, *, was_f
             "If one is the day, write a time variable such as $[yyyymmdd-1] instead"
         )
         return NoBaseline("error", cause)
-    return NoBaseline("warn", "the rule is new")
+    return NoBaseline(WHILE_NEW, "the rule is new")
 
 
 def overdue(own: Usage, needed_since: int) -> NoBaseline | None:

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from difflib import SequenceMatcher
 
+from dq_core.evaluate import policy
 from dq_core.evaluate.judgement import Judgement, accepted_text, day_text
 from dq_core.evaluate.points import WHOLE, Point, Schema, SchemaColumn
 from dq_core.evaluate.readings import Verdict
@@ -25,7 +26,7 @@ def judge_schema(rule: SchemaChange, schema: Schema, timeline: Timeline) -> Judg
     expected = expected_schema(timeline)
     if not expected:
         message = f"no earlier schema to compare these {len(schema)} columns with"
-        return Judgement(Verdict("warn", None, message, "no_baseline"), has_baseline=False)
+        return Judgement(Verdict(policy.WHILE_NEW, None, message, "no_baseline"), has_baseline=False)
     at, point = expected
     assert isinstance(point.value, tuple)
     changes = {kind: columns for kind, columns in schema_changes(point.value, schema).items() if columns}

@@ -16,6 +16,8 @@ from dq_core.timevars.base import shift
 from dq_core.timevars.expressions import TimeUnit, TimeVariable
 
 _HALF_HOUR = 1800
+# 1, 2, 4 and so on, to just over a year.
+_DOUBLING_SECONDS = [2**power for power in range(26)]
 
 
 @dataclass(frozen=True)
@@ -154,12 +156,13 @@ class Timeline:
         if not (current or all(min(each.format.units) > TimeUnit.DAY for each in self.times)):
             return None
         window = self.window(self.base)
+
+        def has_moved(seconds: int) -> bool:
+            return self.window(shift(self.base, seconds=seconds)) != window
+
         # A format without its year comes round again, so the search starts from a second known to differ.
-        ends = (2**power for power in range(25) if self.window(shift(self.base, seconds=2**power)) != window)
-        last = next(ends, 2**25)
-        return self._now + bisect_left(
-            range(last), True, key=lambda n: self.window(shift(self.base, seconds=n)) != window
-        )
+        last = next(filter(has_moved, _DOUBLING_SECONDS), _DOUBLING_SECONDS[-1])
+        return self._now + bisect_left(range(last), True, key=has_moved)
 
     def series(self, key: GroupKey = WHOLE, absent: Value | None = None) -> list[tuple[datetime, Value]]:
         """A group's sound numbers, oldest first. Runs over the same rows count once, and this run's rows not at all.

@@ -13,7 +13,7 @@ from dq_core.evaluate.compared_groups import judge_group
 from dq_core.evaluate.contracts import judge_contract
 from dq_core.evaluate.numbers import decimal_text, infinity, shown, shown_apart
 from dq_core.evaluate.readings import GroupKey, GroupResult, Reading, Verdict
-from dq_core.metrics.measures import Cells, Minus, Over, Quotient, Relative, Size, Value
+from dq_core.metrics.measures import Cells, Minus, Quotient, Ratio, Relative, Size, Value
 from dq_core.metrics.units import Unit
 from dq_core.plan.scans import grouped_measures
 from dq_core.result import Status, worst
@@ -93,7 +93,7 @@ def _workings(bound_check: BoundCheck, cells: Cells) -> tuple[str, dict[str, Any
                 (f"{first} in {names[0]}", f"{second} in {names[1]}") if names[0] != names[1] else (first, second)
             )
             return f" ({first} against {second})", {"sides": list(map(decimal_text, sides))}
-        case Over(part, whole) if rule.unit == Unit.SHARE:
+        case Ratio(part, whole) if rule.unit == Unit.SHARE:
             counted, rows = part.evaluate(cells), whole.evaluate(cells)
             return f" ({counted:,} of {rows:,} rows)", {"count": counted, "rows": rows}
         case Quotient(top, bottom):

@@ -10,7 +10,7 @@ from dq_core.engines.rows import cell_text
 from dq_core.errors import RuleError
 from dq_core.evaluate import policy
 from dq_core.evaluate.readings import GroupKey, Reading
-from dq_core.metrics.measures import Aggregate, Cell, Cells, Measure, Over, Value
+from dq_core.metrics.measures import Aggregate, Cell, Cells, Measure, Ratio, Value
 from dq_core.plan.plan import ScanRows
 from dq_core.plan.scans import Scan, grouped_measures, measures_of
 from dq_core.sql.tables import Kind
@@ -66,7 +66,7 @@ class _GroupValues:
 
 def _wholes(bound_check: BoundCheck, groups: Iterable[tuple[GroupKey, Cells]]) -> dict[GroupKey, int]:
     value = bound_check.value
-    return {key: int(value.whole.evaluate(cells) or 0) for key, cells in groups} if isinstance(value, Over) else {}
+    return {key: int(value.whole.evaluate(cells) or 0) for key, cells in groups} if isinstance(value, Ratio) else {}
 
 
 def _decoded(cell: object) -> str | None:

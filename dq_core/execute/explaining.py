@@ -24,7 +24,7 @@ from dq_core.execute.outcomes import Outcome
 from dq_core.execute.rounds import Rounds
 from dq_core.execute.sessions import Sessions
 from dq_core.followups.baselines import Build
-from dq_core.metrics.measures import Measure, Over
+from dq_core.metrics.measures import Measure, Ratio
 from dq_core.plan.breakdowns import Breakdown, Line
 from dq_core.spec.model import Check
 from dq_core.sql import tree as t
@@ -156,7 +156,7 @@ def _fault(question: Question, outcome: Outcome) -> float | None:
     verdict, details = outcome.verdict, outcome.verdict.details
     if not question.baselines:
         value = question.bound_check.value
-        counted = value.part if isinstance(value, Over) else value
+        counted = value.part if isinstance(value, Ratio) else value
         metric = question.today.subject.metric
         counts_rows = metric.endswith(("_count", "_percent")) and metric != "invalid_distinct_count"
         return float(counted.evaluate(outcome.cells) or 0) if counts_rows else None

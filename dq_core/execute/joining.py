@@ -1,18 +1,21 @@
 """Measures diff(rows, ...) within one source by the optimizer's join. Where that cannot finish, the plain plan runs."""
 
+import logging
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from dq_core.compile.checks import BoundCheck
 from dq_core.engines.base import Statement
 from dq_core.engines.rows import Rows
-from dq_core.errors import RuleError, or_error
+from dq_core.errors import RuleError
 from dq_core.evaluate.differences import SAMPLE_ROWS
 from dq_core.evaluate.readings import Reading
 from dq_core.execute import summing
-from dq_core.execute.findings import Findings, Totals
+from dq_core.execute.findings import Findings
 from dq_core.execute.opened_rows import OpenedRows, parts_of
 from dq_core.execute.reconciling import Answers, Reconciliation
 from dq_core.execute.rounds import Request
@@ -23,48 +26,59 @@ from dq_core.plan.plan import RowJoin
 from dq_core.sql import tree as t
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 # With more rows that may differ, the plain plan does better: it can often decide without reading them all.
 MOST_ROWS = 100_000
 
+# Each `yield` hands over one round's requests, and gets their answers back.
+Steps = Generator[list[Request[Any]], Answers, T]
+
+
+class _GiveUpError(Exception):
+    """The join cannot give the exact count. The message says why."""
+
+
+@dataclass
+class _Listed:
+    """What one join has returned."""
+
+    rows: int = 0
+    with_no_partner: int = 0
+
 
 class JoinedReconciliation:
-    """Is used as a `Reconciliation` is. All its rounds must share one snapshot.
-
-    1. Count both sides.
-    2. Read the larger side's rows that have no equal on the other, each with its partner.
-    3. If the counts show that the smaller side has rows with no partner, read those.
-    4. If a check does not pass, read a sample of equal rows, for its cause.
-    """
+    """Is used as a `Reconciliation` is. All its rounds must share one snapshot."""
 
     def __init__(self, findings: Findings, join: RowJoin, plain: Reconciliation, sessions: Sessions) -> None:
         self._findings, self._join, self._plain, self._sessions = findings, join, plain, sessions
         self._session = sessions.of(findings.diff.source)
-        self._opened: OpenedRows | None = None
         self._sent: list[str] = []
-        self._error: RuleError | None = None
         # Whether the join has given the exact count.
         self._has_count = False
-        # The next round, and what to do with its answers. With no requests left, the join is over.
-        totals = findings.totals(with_sides=True)
-        self._requests: list[Request[Any]] = summing.requests_for(list(totals), sessions)
-        self._on_answers: Callable[[Answers], None] = partial(self._take_counts, totals)
+        # Set if someone has killed the join on the server. No other statement is then sent in its place.
+        self._killed: RuleError | None = None
+        self._steps = self._all_steps()
+        # The join's next round. It is empty once the join is over.
+        self._requests = next(self._steps)
 
     @property
     def is_done(self) -> bool:
-        return not self._requests and (self._plain.is_done or not self._needs_plain)
+        if self._requests:
+            return False
+        if self._killed or (self._has_count and not self._session.verifies):
+            return True
+        return self._plain.is_done
 
     @property
     def needs_snapshot(self) -> bool:
-        return bool(self._requests) or self._has_count or self._plain.needs_snapshot
+        # Under `optimize=verify`, the plain plan must see the rows that the join saw.
+        is_verifying = self._has_count
+        return bool(self._requests) or is_verifying or self._plain.needs_snapshot
 
     @property
     def sql(self) -> list[str]:
-        return self._sent if self._has_count or self._error else self._plain.sql
-
-    @property
-    def _needs_plain(self) -> bool:
-        return self._session.verifies if self._has_count else not self._error
+        return self._sent if self._has_count or self._killed else self._plain.sql
 
     def requests(self) -> list[Request[Any]]:
         return self._requests or self._plain.requests()
@@ -76,17 +90,20 @@ class JoinedReconciliation:
         self._requests = []
         if not self._has_count:
             self._sent += [answer.sql for answer in answers if answer.sql not in self._sent]
-        errors = (answer.value for answer in answers if isinstance(answer.value, RuleError))
-        error = next(errors, None) or or_error(self._on_answers, answers)
-        # The plain plan will meet any other fault again. A fault in the sample costs only the cause.
-        if error and error.reason in ("timeout", "killed") and not self._has_count:
-            self._error = error
-        if self._opened and not self._requests:
-            self._opened.close()
+        try:
+            for answer in answers:
+                if isinstance(answer.value, RuleError):
+                    raise answer.value
+            self._requests = self._steps.send(answers)
+        except StopIteration:
+            pass
+        except (RuleError, _GiveUpError) as error:
+            self._steps.close()
+            self._give_up(error)
 
     def reading(self, bound_check: BoundCheck) -> Reading:
-        if self._error:
-            raise self._error.with_traceback(None)
+        if self._killed:
+            raise self._killed.with_traceback(None)
         if not self._has_count:
             return self._plain.reading(bound_check)
         reading = self._findings.reading(bound_check)
@@ -94,84 +111,100 @@ class JoinedReconciliation:
             refuse_other_rows(reading, self._plain.reading(bound_check))
         return reading
 
-    def _take_counts(self, totals: Totals, answers: Answers) -> None:
-        findings = self._findings
-        findings.take_totals(totals, summing.merged(answers))
-        mine, theirs = (int(count.evaluate(findings.cells) or 0) for count in findings.diff.sides)
-        findings.differences.rows = mine, theirs
-        if mine and theirs and abs(mine - theirs) <= MOST_ROWS:
-            larger = int(theirs > mine)
-            self._opened = OpenedRows()
-            query = self._join.unequal_rows(larger, MOST_ROWS + 1)
-            self._ask(query, partial(self._open, larger), partial(self._take_unequal_rows, larger))
-
-    def _take_unequal_rows(self, larger: int, listed: tuple[int, int]) -> None:
-        rows, with_no_partner = listed
-        counts, smaller = self._findings.differences.rows, 1 - larger
-        pairs = counts[larger] - with_no_partner
-        left_over = counts[smaller] - pairs
-        if left_over < 0 or rows + left_over > MOST_ROWS:
-            return
-        if left_over:
-            query = self._join.rows_with_no_partner(smaller, left_over + 1)
-            self._ask(query, partial(self._open, smaller), partial(self._take_left_over, left_over))
+    def _give_up(self, error: Exception) -> None:
+        if self._has_count:
+            log.info("No cause is looked for, since the equal rows could not be read: %s", error)
+        elif isinstance(error, RuleError) and error.reason == "killed":
+            self._killed = error
         else:
-            self._compare()
+            log.info("Comparing the rows by their hashes instead of a join: %s", error)
 
-    def _take_left_over(self, expected: int, listed: tuple[int, int]) -> None:
-        # Every row of both sides must be accounted for.
-        if listed == (expected, expected):
-            self._compare()
-
-    def _compare(self) -> None:
-        assert self._opened
+    def _all_steps(self) -> Steps[None]:
         findings, found = self._findings, self._findings.differences
-        found.least = found.most = findings.compare(
-            self._opened, range(BUCKETS), self._sessions.check_cancelled
-        ).total()
+        found.rows = yield from self._count_sides()
+        with closing(OpenedRows()) as opened:
+            yield from self._read_unequal_rows(opened)
+            by_bucket = findings.compare(opened, range(BUCKETS), self._sessions.check_cancelled)
+        found.least = found.most = by_bucket.total()
         self._has_count = True
         if any(findings.may_have_a_cause(each, found.least) and not self._passes(each) for each in findings.checks):
-            # Rows fall evenly into the buckets. The seed makes a rerun give the same cause.
-            wanted = max(1, min(BUCKETS, BUCKETS * SAMPLE_ROWS // found.rows[0]))
-            buckets = random.Random(0).sample(range(BUCKETS), wanted)
-            self._ask(self._join.equal_rows(buckets, MOST_ROWS), self._add_to_sample, lambda _: None)
+            yield from self._sample_equal_rows()
+
+    def _count_sides(self) -> Steps[tuple[int, int]]:
+        findings = self._findings
+        totals = findings.totals(with_sides=True)
+        answers = yield summing.requests_for(list(totals), self._sessions)
+        findings.take_totals(totals, summing.merged(answers))
+        mine, theirs = (int(count.evaluate(findings.cells) or 0) for count in findings.diff.sides)
+        if not (mine and theirs):
+            raise _GiveUpError("a side has no rows.")
+        _refuse_too_many(abs(mine - theirs))
+        return mine, theirs
+
+    def _read_unequal_rows(self, opened: OpenedRows) -> Steps[None]:
+        """Starts from the larger side. Then one join is enough, unless each side has keys that the other lacks."""
+        counts = self._findings.differences.rows
+        larger, smaller = (0, 1) if counts[0] >= counts[1] else (1, 0)
+        first = yield from self._ask(self._join.unequal_rows(larger, MOST_ROWS + 1), partial(_store, opened, larger))
+        pairs = counts[larger] - first.with_no_partner
+        left_over = counts[smaller] - pairs
+        _refuse_too_many(first.rows + max(left_over, 0))
+        second = _Listed()
+        if left_over > 0:
+            query = self._join.rows_with_no_partner(smaller, left_over + 1)
+            second = yield from self._ask(query, partial(_store, opened, smaller))
+        if second != _Listed(rows=left_over, with_no_partner=left_over):
+            raise _GiveUpError("the joined rows do not add up to the counts.")
+
+    def _sample_equal_rows(self) -> Steps[None]:
+        found = self._findings.differences
+
+        def add_to_sample(result: Rows) -> None:
+            for line, _ in result.rows:
+                *_, key, text = parts_of(line)
+                found.agreeing.add(key, text)
+
+        # Rows fall evenly into the buckets. The seed makes a rerun give the same cause.
+        wanted = max(1, min(BUCKETS, BUCKETS * SAMPLE_ROWS // found.rows[0]))
+        buckets = random.Random(0).sample(range(BUCKETS), wanted)
+        yield from self._ask(self._join.equal_rows(buckets, MOST_ROWS), add_to_sample)
 
     def _passes(self, bound_check: BoundCheck) -> bool:
         """Whether the count meets the check's thresholds. It is False for a rule over time, which is judged later."""
         rule, value = bound_check.check.rule, self._findings.reading(bound_check).value
         return not rule.over_time and value is not None and rule.thresholds.status(value) == "pass"
 
-    def _ask(self, query: t.Select, read: Callable[[Rows], T], then: Callable[[T], None]) -> None:
+    def _ask(self, query: t.Select, read: Callable[[Rows], T]) -> Steps[T]:
+        """Sends one query as a round, and returns what `read` made of its rows."""
         statement = Statement(self._session.dialect.statement(query), query=query)
-        self._requests = [Request(self._session.catalog, statement, read, keep=False)]
-        self._on_answers = lambda answers: then(answers[0].value)  # type: ignore[arg-type]
+        [answer] = yield [Request(self._session.catalog, statement, read, keep=False)]
+        return cast(T, answer.value)
 
-    def _open(self, side: int, result: Rows) -> tuple[int, int]:
-        """Stores a join's rows. Gives how many there are, and how many of them have no partner."""
-        assert self._opened
-        rows = with_no_partner = 0
 
-        def lines() -> Iterator[Any]:
-            nonlocal rows, with_no_partner
-            for line, partner in result.rows:
-                rows += 1
-                yield line
-                if partner is None:
-                    with_no_partner += 1
-                else:
-                    yield partner
+def _refuse_too_many(rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise _GiveUpError(f"over {MOST_ROWS:,} rows may differ.")
 
-        self._opened.add(side, lines())
-        return rows, with_no_partner
 
-    def _add_to_sample(self, result: Rows) -> None:
-        for line, _ in result.rows:
-            *_, key, text = parts_of(line)
-            self._findings.differences.agreeing.add(key, text)
+def _store(opened: OpenedRows, side: int, result: Rows) -> _Listed:
+    """Stores a join's rows and their partners."""
+    listed = _Listed()
+
+    def lines() -> Iterator[Any]:
+        for line, partner in result.rows:
+            listed.rows += 1
+            yield line
+            if partner is None:
+                listed.with_no_partner += 1
+            else:
+                yield partner
+
+    opened.add(side, lines())
+    return listed
 
 
 def by_join(plain: Reconciliation, sessions: Sessions) -> JoinedReconciliation | None:
-    """The comparison by a join, if its source's optimizer has one for it."""
+    """Returns the comparison as a join, if its source's optimizer has one for it."""
     findings = Findings(plain.findings.diff, plain.findings.checks)
     session = sessions.of(findings.diff.source)
     is_one_source = all(count.source is session.catalog for count in findings.diff.sides)

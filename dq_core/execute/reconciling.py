@@ -83,6 +83,7 @@ class Reconciliation:
         self._error = next(errors, None) or or_error(self._on_answers, answers)
         if self._buckets:
             self._differences.least, self._differences.most = self._buckets.bounds()
+            self._differences.opened_rows = self._buckets.opened_rows
         if self._error or self._rounds_done == _MOST_ROUNDS:
             self._finish()
 
@@ -125,7 +126,7 @@ class Reconciliation:
         return self._for_rows(buckets, chosen) if chosen else []
 
     def _to_open(self, buckets: Buckets, rows: int) -> list[int]:
-        """Some of the closed buckets first. Then the rest, if a verdict needs them or they take little time."""
+        """Picks the buckets to open: some at first, then the rest if a verdict needs them or they take little time."""
         has_another_round = self._rounds_done + 1 < _MOST_ROUNDS
         if has_another_round and (some := buckets.to_open(_EVIDENCE_ROWS)):
             return some

@@ -119,7 +119,7 @@ class Run:
         self._notes += [str(note) for outcome in outcomes if outcome.bound_check for note in outcome.bound_check.notes]
         self._explain(outcomes, time.monotonic() - started)
         self._rounds.check_cancelled()
-        return self._kept(outcomes, baselines)
+        return self._save_results(outcomes, baselines)
 
     def _explain(self, outcomes: list[Outcome], seconds_taken: float) -> None:
         explained = ("fail", "warn") if self._options.fail_on == "warn" else ("fail",)
@@ -231,7 +231,7 @@ class Run:
                 raise
             raise RuleError(error.problems[0].message) from None
 
-    def _kept(self, outcomes: list[Outcome], baselines: Baselines) -> list[Result]:
+    def _save_results(self, outcomes: list[Outcome], baselines: Baselines) -> list[Result]:
         results = self._results(outcomes)
 
         def write(connection: "Connection") -> None:

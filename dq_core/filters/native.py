@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from dq_core.errors import Mistake, excerpt
 from dq_core.filters.native_names import names_beside_times, names_in, tables_in
-from dq_core.filters.traps import refuse_null_comparisons
+from dq_core.filters.traps import clock_readings, refuse_null_comparisons
 from dq_core.filters.variables import Scope, render_token
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
@@ -127,7 +127,7 @@ def to_node(tokens: list[Token], scope: Scope, table: TableName | None = None) -
         moments=tuple(time.moment(scope.base) for token in tokens for time in token.times),
         moves=any(token.dated for token in tokens),
         calls=frozenset(_calls(significant)),
-        has_state="@" in keys or ("next", "value") in pairwise(keys),
+        has_state="@" in keys or ("next", "value") in pairwise(keys) or bool(clock_readings(tokens)),
         tables=tuple(tables_in(significant)),
         names_beside_times=tuple(names_beside_times(significant)),
     )

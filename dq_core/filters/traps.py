@@ -13,7 +13,7 @@ _COMPARISONS = frozenset({"=", "==", "<>", "!=", "<", "<=", ">", ">="})
 _CLOCK_FUNCTIONS = frozenset(
     "now curdate curtime sysdate getdate today get_current_timestamp transaction_timestamp max_pt".split()
 )
-_CLOCK_WORDS = frozenset(
+CLOCK_WORDS = frozenset(
     "current_date current_time current_timestamp localtime localtimestamp utc_date utc_time utc_timestamp".split()
 )
 DAY_NAME = re.compile(r"(^|_)(dt|ds|pt|day|date|bizdate|ymd)(_|$)|日期", re.IGNORECASE)
@@ -58,7 +58,7 @@ def clock_readings(tokens: list[Token]) -> tuple[str, ...]:
         is_unix_now = (key, after, two_after) == ("unix_timestamp", "(", ")")
         if is_call or is_unix_now:
             found.append(f"{key.upper()}()")
-        elif key in _CLOCK_WORDS and before != ".":
+        elif key in CLOCK_WORDS and before != ".":
             found.append(key.upper())
     return tuple(dict.fromkeys(found))
 

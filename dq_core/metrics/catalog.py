@@ -8,7 +8,7 @@ from dq_core.errors import RuleError
 from dq_core.filters.partitions import pinned_partition, prunes
 from dq_core.metrics.freshness import freshness
 from dq_core.metrics.histograms import Histogram, by_bucket, by_value
-from dq_core.metrics.measures import Constant, Minus, Over, Quantity, Size, Total
+from dq_core.metrics.measures import Constant, Minus, Quantity, Ratio, Size, Sum
 from dq_core.metrics.relations import orphan
 from dq_core.metrics.statistics import percentile, stddev
 from dq_core.metrics.subject import FailedRows, Subject
@@ -38,8 +38,8 @@ class Metric:
     counts_failed_rows: bool = False
 
 
-def _with_share(name: str, count: Metric) -> dict[str, Metric]:
-    share = replace(count, unit=Unit.SHARE, value=lambda s: Over(count.value(s), s.count()))
+def _count_and_percent(name: str, count: Metric) -> dict[str, Metric]:
+    share = replace(count, unit=Unit.SHARE, value=lambda s: Ratio(count.value(s), s.count()))
     return {f"{name}_count": count, f"{name}_percent": share}
 
 
@@ -92,7 +92,7 @@ def _size(subject: Subject) -> Quantity:
     if any(prunes(part, table) and not pinned_partition([part], table) for part in known):
         raise RuleError("table_size needs each partition key in the filter set equal to one value.", "unsupported")
     sizes = tuple(Size(subject.rows.source, name, pinned_partition(known, table)) for name in members_of(table.name))
-    return Total(sizes) if len(sizes) > 1 else sizes[0]
+    return Sum(sizes) if len(sizes) > 1 else sizes[0]
 
 
 def _length(subject: Subject) -> t.Length:
@@ -100,7 +100,7 @@ def _length(subject: Subject) -> t.Length:
 
 
 def _average_length(subject: Subject) -> Quantity:
-    return Over(subject.aggregate("SUM", _length(subject)), subject.aggregate("COUNT", subject.column))
+    return Ratio(subject.aggregate("SUM", _length(subject)), subject.aggregate("COUNT", subject.column))
 
 
 def _gaps(subject: Subject) -> Quantity:
@@ -126,7 +126,7 @@ METRICS: dict[str, Metric] = {
     "min": Metric(Unit.NUMBER, "one column", lambda s: s.aggregate("MIN", s.number())),
     "max": Metric(Unit.NUMBER, "one column", lambda s: s.aggregate("MAX", s.number())),
     "sum": Metric(Unit.NUMBER, "one column", _sum),
-    "avg": Metric(Unit.NUMBER, "one column", lambda s: Over(_sum(s), s.aggregate("COUNT", s.column))),
+    "avg": Metric(Unit.NUMBER, "one column", lambda s: Ratio(_sum(s), s.aggregate("COUNT", s.column))),
     "median": Metric(Unit.NUMBER, "one column", percentile),
     "percentile": Metric(Unit.NUMBER, "a column and a share", percentile),
     "stddev": Metric(Unit.NUMBER, "one column", stddev),
@@ -138,12 +138,12 @@ METRICS: dict[str, Metric] = {
     "vanished_values": _of_the_mix(Unit.COUNT, by_value),
     "drift": _of_the_mix(Unit.NUMBER, by_bucket),
     "freshness": Metric(Unit.SECONDS, "one column", freshness, takes=("ahead", "time_format")),
-    **_with_share("missing", _counts_rows(missing, "one column", takes=("missing",))),
-    **_with_share("invalid", _counts_rows(invalid, "one column", *_VALIDITY)),
-    **_with_share("violation", _counts_rows(_violation, "no column", needs=("condition",))),
-    **_with_share("orphan", _counts_rows(orphan, "one or more columns", needs=("references",))),
-    **_with_share("distinct", Metric(Unit.COUNT, "one or more columns", _keys, _repeated)),
-    **_with_share("duplicate", Metric(Unit.COUNT, "one or more columns", _duplicates, _repeated)),
+    **_count_and_percent("missing", _counts_rows(missing, "one column", takes=("missing",))),
+    **_count_and_percent("invalid", _counts_rows(invalid, "one column", *_VALIDITY)),
+    **_count_and_percent("violation", _counts_rows(_violation, "no column", needs=("condition",))),
+    **_count_and_percent("orphan", _counts_rows(orphan, "one or more columns", needs=("references",))),
+    **_count_and_percent("distinct", Metric(Unit.COUNT, "one or more columns", _keys, _repeated)),
+    **_count_and_percent("duplicate", Metric(Unit.COUNT, "one or more columns", _duplicates, _repeated)),
     "invalid_distinct_count": Metric(Unit.COUNT, "one column", _invalid_values, invalid, *_VALIDITY),
 }
 

@@ -113,7 +113,7 @@ class Minus(Quantity):
         return None if left is None or right is None else left - right
 
 
-class Total(Quantity):
+class Sum(Quantity):
     parts: tuple[Quantity, ...]
 
     def evaluate(self, cells: Cells) -> Value | None:
@@ -122,7 +122,7 @@ class Total(Quantity):
 
 
 class Quotient(Quantity):
-    """One metric over another, with its sign. Over 0, there is no value."""
+    """One metric divided by another, for `ratio(...)`. It keeps both signs. Divided by 0, there is no value."""
 
     top: Quantity
     bottom: Quantity
@@ -132,20 +132,24 @@ class Quotient(Quantity):
         return Fraction(top) / Fraction(bottom) if top is not None and bottom else None
 
 
-class Over(Quantity):
+class Ratio(Quantity):
+    """A part divided by the size of its whole, as for a share of rows or an average."""
+
     part: Quantity
     whole: Quantity
     # Whether something out of nothing is infinite, rather than no value.
-    endless: bool = False
+    may_be_infinite: bool = False
 
     def evaluate(self, cells: Cells) -> Value | None:
         part, whole = self.part.evaluate(cells), self.whole.evaluate(cells)
-        if part is None or whole is None or not (whole or self.endless):
+        if part is None or whole is None or not (whole or self.may_be_infinite):
             return None
         return in_units_of(part, whole)
 
 
 class Relative(Quantity):
+    """The difference of two metrics, divided by the size of the second."""
+
     left: Quantity
     right: Quantity
 
@@ -192,13 +196,14 @@ def in_units_of(difference: Value, unit: Value) -> Value:
 
 
 def exact(cell: object) -> int | Fraction | None:
+    """Reads an engine's number with no rounding."""
     if cell is None or type(cell) is int:
         return cell
     if isinstance(cell, bool):
         return int(cell)
     try:
         # A float goes through its shortest text, so that a stored 0.1 equals a typed 0.1.
-        number = cell if isinstance(cell, Decimal) else Decimal(cell.decode() if type(cell) is bytes else str(cell))
+        number = Decimal(cell.decode() if type(cell) is bytes else str(cell))
     except (InvalidOperation, UnicodeError):
         raise RuleError(f"expected a number, but got a value of type {type(cell).__name__}.", "bad_value") from None
     if not number.is_finite() or (number and abs(number.adjusted()) > _MOST_EXPONENT):

@@ -14,7 +14,7 @@ _LABEL_HEIGHT = 13
 _STRAY_STEPS = 7
 
 
-class Sample(NamedTuple):
+class PlottedValue(NamedTuple):
     """One run's value, with what was expected of it. `at` is its base time, in Unix seconds."""
 
     at: int
@@ -45,7 +45,7 @@ class Dot(NamedTuple):
     x: float
     # None for a run with no value, which belongs on neither side of a threshold.
     y: float | None
-    sample: Sample
+    sample: PlottedValue
 
 
 class Level(NamedTuple):
@@ -68,7 +68,7 @@ class Chart:
     off_chart: Sequence[float]
 
 
-def lay_out(samples: Sequence[Sample], bounds: Sequence[float], frame: Frame) -> Chart | None:
+def lay_out(samples: Sequence[PlottedValue], bounds: Sequence[float], frame: Frame) -> Chart | None:
     """Places the samples, which are in order of time, and the thresholds `bounds` in a frame.
 
     Returns None if there is nothing to draw: fewer than two samples, or no value.
@@ -96,7 +96,7 @@ def lay_out(samples: Sequence[Sample], bounds: Sequence[float], frame: Frame) ->
         share = (value - low) / (high - low) if high > low else 0
         return round(bottom - (bottom - top) * share, 1)
 
-    def stretches(pick: Callable[[Sample], float | None]) -> list[list[str]]:
+    def stretches(pick: Callable[[PlottedValue], float | None]) -> list[list[str]]:
         """The points of a line, cut into pieces wherever a sample has no value."""
         pieces: list[list[str]] = [[]]
         for each in samples:
@@ -107,7 +107,7 @@ def lay_out(samples: Sequence[Sample], bounds: Sequence[float], frame: Frame) ->
                 pieces[-1].append(f"{x(each.at)},{y(value)}")
         return [piece for piece in pieces if piece]
 
-    def path(pick: Callable[[Sample], float | None]) -> str:
+    def path(pick: Callable[[PlottedValue], float | None]) -> str:
         # The closing h0 makes a stretch of one point visible.
         return "".join(f"M{' '.join(points)}h0" for points in stretches(pick))
 
@@ -128,7 +128,7 @@ def lay_out(samples: Sequence[Sample], bounds: Sequence[float], frame: Frame) ->
     )
 
 
-def _without_strays(samples: Sequence[Sample]) -> Sequence[Sample]:
+def _without_strays(samples: Sequence[PlottedValue]) -> Sequence[PlottedValue]:
     """Leaves out a few runs that are long before the rest, which would squeeze those into a corner."""
     for first in reversed(range(1, (len(samples) + 1) // 2)):
         rest = samples[first:]

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from dq_core.report import charts
-from dq_core.report.charts import Chart, Sample
+from dq_core.report.charts import Chart, PlottedValue
 from dq_core.report.incidents import commonest_values, first_cause
 from dq_core.report.search import search_text
 from dq_core.report.text import muted_text
@@ -157,7 +157,9 @@ class Row:
             return [Figure(caption, check.unit, judged)] if judged else []
         unit = check.details.get("measured_unit", "number")
         samples = [
-            Sample(at, status, _number(measured), _number(baseline), title=self._title(at, status, measured, unit))
+            PlottedValue(
+                at, status, _number(measured), _number(baseline), title=self._title(at, status, measured, unit)
+            )
             for at, status, _, measured, baseline, *_ in self._points
         ]
         pairs = (("Measured", unit, charts.lay_out(samples, (), charts.LARGE)), ("Change", check.unit, judged))
@@ -177,11 +179,11 @@ class Row:
         return any(measured is not None for _, _, _, measured, *_ in self._points)
 
     @cached_property
-    def _judged(self) -> list[Sample]:
+    def _judged(self) -> list[PlottedValue]:
         """The values that were compared with the thresholds."""
         # A baseline is in the measured unit, so it has no place on a chart of the change.
         return [
-            Sample(
+            PlottedValue(
                 at,
                 status,
                 _number(value),

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from dq_core.report import wording
 from dq_core.report.checks import Row, Trend, worst_first
-from dq_core.report.incidents import Incident, first_cause, incidents
+from dq_core.report.incidents import FailureGroup, first_cause, incidents
 from dq_core.report.text import base_time_text, tally
 from dq_core.result import SEVERITY_ORDER, CheckResult, Result, Status
 
@@ -53,7 +53,7 @@ class Report:
         return list(dict.fromkeys(check.table for check in self.result.checks))
 
     @property
-    def headlines(self) -> list[Incident]:
+    def headlines(self) -> list[FailureGroup]:
         """The worst incidents that have a cause, or that several checks share."""
         found = incidents(self.result.checks)
         return [each for each in found if each.checks[1:] or first_cause(each.first)][:_MOST_HEADLINES]

@@ -9,9 +9,12 @@ from dq_core.result import SEVERITY_ORDER, CheckResult
 
 _MOST_VALUES = 3
 
+# Between these factors, a rise is told as "so many times the usual". Below them, it is a percentage.
+_FEWEST_TIMES, _MOST_TIMES = 3, 10**6
+
 
 @dataclass(frozen=True)
-class Incident:
+class FailureGroup:
     # The one that tells the most comes first.
     checks: Sequence[CheckResult]
 
@@ -21,8 +24,7 @@ class Incident:
 
     @property
     def headline(self) -> str:
-        """The incident in one line, such as "row_count is down 18%: all 172 expected rows of carrier = UA are missing".
-        """
+        """One line, such as "row_count is down 18%: all 172 expected rows of carrier = UA are missing"."""
         check = self.first
         if _is_empty(check) and self.checks[1:]:
             return next((each.message for each in self.checks if each.reason == "no_data"), "the slice has no rows")
@@ -50,7 +52,7 @@ def commonest_values(check: CheckResult) -> str:
     return ", ".join(f"{'NULL' if value is None else repr(value[:60])} ({count:,} times)" for value, count in repeated)
 
 
-def incidents(checks: Sequence[CheckResult]) -> list[Incident]:
+def incidents(checks: Sequence[CheckResult]) -> list[FailureGroup]:
     """The worst first. Among equals, those with a cause come first."""
     failing = [check for check in checks if check.status != "pass"]
     failing.sort(key=lambda check: (-SEVERITY_ORDER.index(check.weight), not first_cause(check), not _movement(check)))
@@ -66,7 +68,7 @@ def incidents(checks: Sequence[CheckResult]) -> list[Incident]:
         elif check.status == "error":
             reason = check.message
         by_reason[check.base_time, check.source, check.table, reason].append(check)
-    return [Incident(members) for members in by_reason.values()]
+    return [FailureGroup(members) for members in by_reason.values()]
 
 
 def _is_empty(check: CheckResult) -> bool:
@@ -82,10 +84,13 @@ def _movement(check: CheckResult) -> str:
     if not (expected and found) or Fraction(expected) <= 0 or Fraction(found) < 0:
         return ""
     times = Fraction(found) / Fraction(expected)
-    if times > 10**6:
+    if times > _MOST_TIMES:
         return ""
-    if times >= 3:
+    if times >= _FEWEST_TIMES:
         return f"{check.metric} is {float(times):,.0f} times the usual"
     change = abs(float(times) - 1) * 100
-    amount = f"{change:.2g}" if change < 10 else f"{min(change, 99 if 0 < times < 1 else change):.0f}"
+    if 0 < times < 1:
+        # Rounding must not say 100% while some is left.
+        change = min(change, 99)
+    amount = f"{change:.2g}" if change < 10 else f"{change:.0f}"
     return f"{check.metric} is {'up' if times > 1 else 'down'} {amount}%"

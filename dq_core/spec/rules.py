@@ -224,7 +224,7 @@ def _metric_rule(text: str, keys: RuleKeys, place: Place, context: Context) -> R
     if (keys.expect_groups or keys.min_group_rows) and (not group_by or isinstance(over_time, MixChange)):
         cause = f"do not go with {terms[0].metric}" if group_by else "need groups, as in row_count(group_by=shop)"
         raise Mistake(f"`expectGroups` and `minGroupRows` {cause}.")
-    options = {name: value for name in OPTION_NAMES if (value := getattr(keys, name))}
+    options = {name: value for name in OPTION_NAMES if (value := getattr(keys, name)) is not None}
     return replace(
         _rule(text, keys, place, context, terms),
         comparison=assertion.comparison,
@@ -287,7 +287,7 @@ def _thresholds(key: str, keys: RuleKeys, place: Place, unit: Unit) -> Iterator[
 
 
 def _has_keys_of_a_metric(keys: RuleKeys, context: Context) -> bool:
-    given = (getattr(keys, key) for key in (*OPTION_NAMES, "expect_groups", "min_group_rows"))
+    given = (getattr(keys, key) is not None for key in (*OPTION_NAMES, "expect_groups", "min_group_rows"))
     return bool(context.filters or context.group_by or any(given) or _has_keys_of_an_anomaly(keys))
 
 

@@ -180,7 +180,7 @@ def _check_options(terms: Sequence[Term], keys: RuleKeys) -> None:
         read.update(needs)
         for option in needs:
             if getattr(keys, option) is None:
-                raise Mistake(f"{term.metric} needs the key `{option}` beside its assertion.")
+                raise Mistake(f"{term.metric} needs the key `{to_camel(option)}` beside its assertion.")
     for option in Options.model_fields:
         if getattr(keys, option) is not None and option not in read:
             raise Mistake(f"{terms[0].metric} does not use the key `{to_camel(option)}`.")

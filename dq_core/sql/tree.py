@@ -228,7 +228,7 @@ class Native(Condition):
     moves: bool = field(default=False, compare=False)
     # The names and keywords that stand before a bracket, in lower case. One after a dot keeps the dot.
     calls: frozenset[str] = field(default=frozenset(), compare=False)
-    # Whether it reads a variable of the server's, or a sequence.
+    # Whether it reads the clock, a variable of the server's, or a sequence.
     has_state: bool = field(default=False, compare=False)
     # The tables that it seems to read, and the names in each of its conditions that has a variable's time.
     tables: tuple[TableName, ...] = field(default=(), compare=False)

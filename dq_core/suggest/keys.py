@@ -8,7 +8,7 @@ from itertools import combinations
 from dq_core.metrics.measures import Quantity
 from dq_core.sql.tables import TIMES, ColumnFacts, Kind
 from dq_core.suggest.names import looks_like_a_key
-from dq_core.suggest.past import Past, Request
+from dq_core.suggest.past import PastSlices, SliceQuery
 from dq_core.suggest.slices import typed_name
 
 _KINDS = (Kind.TEXT, Kind.INTEGER, *TIMES)
@@ -33,7 +33,7 @@ class Key:
 
 
 def key_candidates(
-    past: Past, counts: Mapping[ColumnFacts, int], with_nulls: Collection[ColumnFacts], rows: int
+    past: PastSlices, counts: Mapping[ColumnFacts, int], with_nulls: Collection[ColumnFacts], rows: int
 ) -> list[Key]:
     """The likeliest first, and last a wide one. `counts` are each column's different values in so many `rows`."""
     table = past.subject.table
@@ -63,7 +63,7 @@ def key_candidates(
     tried = [_key(past, columns) for columns in sorted(sets, key=likelihood)[:_MOST_TRIED]]
     kept = []
     if tried:
-        cells = past.measure({(): Request([key.share for key in tried], latest=1)})[()][-1][()]
+        cells = past.measure({(): SliceQuery([key.share for key in tried], latest=1)})[()][-1][()]
         kept = [key for key in tried if (key.share.evaluate(cells) or 0) <= _MOST_REPEATS][:_MOST_KEPT]
     widest = sorted(varying, key=lambda column: -counts[column])[:_WIDEST]
     wide = tuple(column for column in varying if column in widest)
@@ -71,7 +71,7 @@ def key_candidates(
     return [*kept, _key(past, wide)] if wide and not is_enforced else kept
 
 
-def _key(past: Past, columns: tuple[ColumnFacts, ...]) -> Key:
+def _key(past: PastSlices, columns: tuple[ColumnFacts, ...]) -> Key:
     return Key(columns, past.compiled(f"duplicate_percent({_names(columns)}) = 0")[0].value)
 
 

@@ -34,7 +34,7 @@ _DAY, _HOUR = 86_400, 3600
 
 
 @dataclass(frozen=True)
-class Request:
+class SliceQuery:
     """Quantities of the latest slice, which are to be measured on the earlier ones too."""
 
     quantities: Sequence[Quantity]
@@ -43,7 +43,7 @@ class Request:
     latest: int | None = None
 
 
-class Past:
+class PastSlices:
     """One dataset at a base time, and at those before it."""
 
     def __init__(self, dataset: Mapping[str, object], base: datetime, sessions: Sessions, rounds: Rounds) -> None:
@@ -97,8 +97,8 @@ class Past:
         else:
             yield from (shift(self.base, days=-n) for n in range(step, days, step))
 
-    def measure(self, requests: Mapping[Hashable, Request]) -> dict[Hashable, Measured]:
-        """Measures the requests in one statement. Raises RuleError if that fails."""
+    def measure(self, requests: Mapping[Hashable, SliceQuery]) -> dict[Hashable, Measured]:
+        """Measures the requests together. Raises RuleError if the statement fails."""
         plans = {name: list(self._breakdowns(request)) for name, request in requests.items()}
         breakdowns = [breakdown for plan in plans.values() for breakdown, _ in plan]
         found = break_down(breakdowns, self._sessions, self._rounds, _MOST_LINES)
@@ -116,14 +116,14 @@ class Past:
             measured[name] = [dict(groups) for groups in by_slice]
         return measured
 
-    def bytes_of(self, request: Request) -> int:
+    def bytes_of(self, request: SliceQuery) -> int:
         """What the engine would bill for the request. 0 where it cannot tell."""
         breakdowns = [breakdown for breakdown, _ in self._breakdowns(request)]
         statement = or_error(statement_of, breakdowns, self.session.optimizer, _MOST_LINES)
         [size] = [None] if isinstance(statement, RuleError) else self.session.estimate([statement])
         return size if isinstance(size, int) else 0
 
-    def _breakdowns(self, request: Request) -> Iterator[tuple[Breakdown, list[Aggregate]]]:
+    def _breakdowns(self, request: SliceQuery) -> Iterator[tuple[Breakdown, list[Aggregate]]]:
         measures = dict.fromkeys(measure for quantity in request.quantities for measure in quantity.measures())
         # Some engines allow a subquery only in WHERE.
         by_subquery: dict[tuple[Node, ...], list[Aggregate]] = defaultdict(list)

@@ -16,7 +16,7 @@ from dq_core.sql import tree as t
 from dq_core.sql.tables import NUMBERS, ColumnFacts, Kind
 from dq_core.suggest.keys import Key, key_candidates
 from dq_core.suggest.names import DATE_PART, looks_like_a_key
-from dq_core.suggest.past import Measured, Past, Request
+from dq_core.suggest.past import Measured, PastSlices, SliceQuery
 from dq_core.suggest.slices import guesses, names_a_day, typed_name
 
 MOST_COLUMNS = 100
@@ -55,7 +55,7 @@ class Day:
 
 @dataclass(frozen=True)
 class Profile:
-    past: Past
+    past: PastSlices
     columns: Sequence[ColumnFacts]
     segment_columns: Sequence[ColumnFacts]
     # Those of them with the most values.
@@ -108,7 +108,7 @@ class Profile:
         return (self.value(column, name, cells) or 0) / self.rows_in(cells)
 
 
-def profile_of(past: Past, days: int) -> Profile:
+def profile_of(past: PastSlices, days: int) -> Profile:
     """Looks at the latest slices to choose what to measure, and then measures that on them all."""
     subject = past.subject
     in_filter = filter_columns(subject)
@@ -121,7 +121,7 @@ def profile_of(past: Past, days: int) -> Profile:
 
     distinct = {each: subject.aggregate("DISTINCT", column_of(subject.table, each.name)) for each in usable}
     nulls = {each: quantities[each.name]["null"] for each in usable}
-    request = Request([subject.count(), *distinct.values(), *nulls.values()], latest=_LOOKED_AT)
+    request = SliceQuery([subject.count(), *distinct.values(), *nulls.values()], latest=_LOOKED_AT)
     looks = [cells for groups in past.measure({"look": request})["look"] for cells in groups.values()]
     counts = {column: max(int(each.evaluate(cells) or 0) for cells in looks) for column, each in distinct.items()}
     sizes = [int(subject.count().evaluate(cells) or 0) for cells in looks]
@@ -135,11 +135,11 @@ def profile_of(past: Past, days: int) -> Profile:
         :_MOST_FINE_COLUMNS
     ]
 
-    requests: dict[Hashable, Request] = {(): Request([*by_day, *(key.share for key in keys)])}
+    requests: dict[Hashable, SliceQuery] = {(): SliceQuery([*by_day, *(key.share for key in keys)])}
     in_segments = [quantities[each.name][name] for each in columns for name in ("missing", "empty")]
     for column in [*segment_columns, *filter(None, [clock])]:
         key = key_of(column_of(subject.table, column.name), column.length)
-        requests[column.name] = Request([subject.count(), *(in_segments if column in fine_columns else ())], (key,))
+        requests[column.name] = SliceQuery([subject.count(), *(in_segments if column in fine_columns else ())], (key,))
     found, empty = _days(past, past.measure(requests))
     return _with_odd_days(Profile(past, columns, segment_columns, fine_columns, clock, keys, quantities, found, empty))
 
@@ -150,7 +150,7 @@ def _clock(subject: Subject, columns: Sequence[ColumnFacts], in_filter: set[str]
     return min(clocks, key=lambda each: (each.name.lower() not in in_filter, each not in likely), default=None)
 
 
-def _quantities(past: Past, column: ColumnFacts) -> Quantities:
+def _quantities(past: PastSlices, column: ColumnFacts) -> Quantities:
     subject = replace(past.subject, columns=(column_of(past.subject.table, column.name),))
     field, is_null = subject.column, t.IsNull(subject.column)
     # Missing is NULL or blank, and empty is missing or 0.
@@ -178,10 +178,10 @@ def formats_of(profile: Profile, column: ColumnFacts) -> list[str]:
     return [form for form in _FORMATS if form in profile.quantities[column.name]]
 
 
-def _affordable_days(past: Past, quantities: Sequence[Quantity], days: int) -> int:
+def _affordable_days(past: PastSlices, quantities: Sequence[Quantity], days: int) -> int:
     """Returns how many days `max_bytes` allows, taking every slice to be as large as the latest."""
     budget = past.session.bytes_left
-    size = past.bytes_of(Request(quantities)) if budget is not None else 0
+    size = past.bytes_of(SliceQuery(quantities)) if budget is not None else 0
     if budget is None or not size:
         return days
     slices = (budget // size - _LOOKED_AT) // (_SCANS + 1)
@@ -201,7 +201,7 @@ def _segment_columns(counts: Mapping[ColumnFacts, int], rows: int) -> list[Colum
     return sorted(chosen, key=lambda column: (column.kind != Kind.TEXT, counts[column]))[:_MOST_SEGMENT_COLUMNS]
 
 
-def _days(past: Past, measured: Mapping[Hashable, Measured]) -> tuple[list[Day], list[datetime]]:
+def _days(past: PastSlices, measured: Mapping[Hashable, Measured]) -> tuple[list[Day], list[datetime]]:
     days: list[Day] = []
     empty = []
     for number, base in enumerate(past.slices):

@@ -14,7 +14,7 @@ from dq_core.metrics.measures import Cells
 from dq_core.spec.model import SourceName
 from dq_core.sql.tables import TableName
 from dq_core.suggest import completeness, hours, tables, values
-from dq_core.suggest.past import Past, Request
+from dq_core.suggest.past import PastSlices, SliceQuery
 from dq_core.suggest.profile import Profile, profile_of
 from dq_core.suggest.slices import Guess, guesses
 from dq_core.suggest.suggestion import Suggestion
@@ -57,13 +57,13 @@ def starter_spec(
 
 def _past_with_rows(
     dataset: Mapping[str, object], guessed: Sequence[Guess], base: datetime, sessions: Sessions, rounds: Rounds
-) -> tuple[Past, Guess | None]:
+) -> tuple[PastSlices, Guess | None]:
     """Finds the first guessed filter that selects any rows. With no guess, it is the user's own filter, or none."""
     options: Sequence[Guess | None] = guessed or [None]
     for guess in options:
-        past = Past({**dataset, "filter": guess.filter} if guess else dataset, base, sessions, rounds)
+        past = PastSlices({**dataset, "filter": guess.filter} if guess else dataset, base, sessions, rounds)
         rows = past.subject.count()
-        if rows.evaluate(past.measure({(): Request([rows])})[()][0][()]):
+        if rows.evaluate(past.measure({(): SliceQuery([rows])})[()][0][()]):
             return past, guess
     tried = " or ".join(each.filter for each in guessed) or dataset.get("filter") or "no filter"
     raise UsageError(
@@ -78,7 +78,7 @@ def _tried(profile: Profile, proposed: Sequence[Suggestion]) -> list[Suggestion]
     cells = {day.base: day.cells for day in profile.days}
     known = profile.days[-1].cells.keys()
     if unknown := [check.value for check in wanted if not known >= set(check.value.measures())]:
-        requests: dict[Hashable, Request] = {(): Request([profile.past.subject.count(), *unknown])}
+        requests: dict[Hashable, SliceQuery] = {(): SliceQuery([profile.past.subject.count(), *unknown])}
         measured = zip(profile.past.slices, profile.past.measure(requests)[()], strict=True)
         # A slice that has been emptied meanwhile tells nothing.
         cells = {base: {**cells[base], **groups[()]} for base, groups in measured if base in cells and groups}
@@ -90,7 +90,7 @@ def _tried(profile: Profile, proposed: Sequence[Suggestion]) -> list[Suggestion]
     return tried
 
 
-def _compiled(past: Past, proposed: Sequence[Suggestion]) -> Iterator[tuple[Suggestion, list[BoundCheck]]]:
+def _compiled(past: PastSlices, proposed: Sequence[Suggestion]) -> Iterator[tuple[Suggestion, list[BoundCheck]]]:
     for each in proposed:
         try:
             yield each, past.compiled(each.rule)

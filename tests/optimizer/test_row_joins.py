@@ -8,15 +8,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dq_core import api
+from dq_core.arguments import base_time
 from dq_core.engines.mysql.optimizer import row_joins
+from dq_core.errors import RuleError
 from dq_core.execute import joining
 from dq_core.execute.rounds import Rounds
+from dq_core.execute.run import Run
+from dq_core.spec.loading import load_spec
 from dq_core.sql import tree as t
 from tests.conftest import EVERY_MYSQL
 from tests.optimizer.plans import run
 from tests.reconcile.column_types import VALUES
 from tests.reconcile.sides import kinds, rows_rule
 from tests.reconcile.test_against_python import edited, expected
+from tests.support.backends import AT, ZONE
 
 # Each release merges derived tables in its own way.
 pytestmark = pytest.mark.parametrize("db", EVERY_MYSQL, indirect=True, scope="module")
@@ -199,6 +205,7 @@ def test_a_tolerance_holds_in_the_join(db):
         ("PRIMARY KEY (id, v)", None),
         ("PRIMARY KEY (id)", {"filter": "v = 'x'"}),
         ("PRIMARY KEY (id)", {"filter": "id >= 0 AND RAND() < 2"}),
+        ("PRIMARY KEY (id), KEY (v)", {"filter": "v = 'x'"}),
         ("PRIMARY KEY (id)", {"filter": "id >= 0 AND id IN (SELECT id FROM a)"}),
     ],
 )
@@ -206,6 +213,36 @@ def test_there_is_no_join_where_it_is_unsafe_or_slow(db, extra, first):
     fill(db, numbered(), numbered(1), {"id": "int", "v": "VARCHAR(9)"}, extra)
     result = both_ways(db, first=first)
     assert (kinds(result.checks[0]), joins_in(result)) == ([1, 0, 0, 0], 0)
+
+
+@pytest.mark.parametrize("spelling", ["", "query: "])
+@pytest.mark.parametrize("clock", ["NOW()", "CURRENT_TIMESTAMP", "current_date", "FROM_UNIXTIME(UNIX_TIMESTAMP())"])
+def test_there_is_no_join_where_the_count_and_the_join_could_select_different_rows(db, spelling, clock):
+    fill(db, numbered(value="2020-01-01"), numbered(1, value="2020-01-01"), {"id": "int", "at": "datetime"})
+    result = both_ways(db, rows_rule(filter=f"{spelling}at <= {clock}"))
+    assert (kinds(result.checks[0]), joins_in(result)) == ([1, 0, 0, 0], 0)
+
+
+def test_there_is_no_join_in_a_run_that_may_defer(db):
+    fill(db, numbered(), numbered(1))
+    spec = load_spec(spec_of([rows_rule()]))
+    sources, options = api.prepare(spec, {"db": db.url}, None, False, 60, None)
+    deferring = Run(spec, [base_time(AT, ZONE)], sources, options)
+    options.checkpoint.results.keeping = True
+    [result] = deferring.execute()
+    assert (kinds(result.checks[0]), joins_in(result)) == ([1, 0, 0, 0], 0)
+
+
+@pytest.mark.parametrize(("reason", "expected"), [("timeout", ("fail", None)), ("killed", ("error", "killed"))])
+def test_the_plain_plan_takes_over_unless_the_join_was_killed(db, monkeypatch, reason, expected):
+    def stopped(_opened, _side, result):
+        list(result.rows)
+        raise RuleError("stopped.", reason)
+
+    monkeypatch.setattr(joining, "_store", stopped)
+    fill(db, numbered(), numbered(1))
+    [result] = run(db, spec_of([rows_rule()]))
+    assert (result.checks[0].status, result.checks[0].reason) == expected
 
 
 @pytest.mark.parametrize("theirs", [numbered(value="y"), numbered(6), numbered(3, ROWS + 3)])
@@ -270,8 +307,8 @@ def test_no_key_or_value_of_a_row_is_in_the_sql_or_the_log(db, caplog):
 
 
 def test_a_backfill_joins_each_day(db):
-    rows = [(number, f"2026030{number % 2 + 4}") for number in range(ROWS)]
-    fill(db, rows, rows[1:], {"id": "int", "dt": "CHAR(8)"}, "PRIMARY KEY (id), KEY (dt)")
+    rows = [(number, f"2026030{number % 2 + 4}", "x") for number in range(ROWS)]
+    fill(db, rows, rows[1:], {"id": "int", "dt": "CHAR(8)", "v": "text"}, "PRIMARY KEY (id), KEY (dt)")
     day = {"filter": "dt = '$[yyyymmdd]'"}
     results = run(db, spec_of([rows_rule()], day, day), days=(0, 1), at="20260305")
     assert [(each.checks[0].value, is_by_join(each)) for each in results] == [("1", True), ("0", True)]

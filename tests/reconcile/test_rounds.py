@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -225,3 +226,15 @@ def test_a_least_value_is_never_a_baseline(wholly_different, tmp_path):
         compare(wholly_different, wholly_different, change, history=store, at="2026-03-07T02:00").reason
         == "no_baseline"
     )
+
+
+@pytest.mark.parametrize("changed", ["id % 997 = 0", "id % 97 = 0 AND channel = 'app'"])
+def test_rows_within_a_tolerance_do_not_skew_the_cause(duck, changed):
+    rows = "SELECT range AS id, IF(hash(range) % 10 = 0, 'app', 'web') AS channel, range AS n FROM range(100000)"
+    duck.execute(f"CREATE TABLE a AS {rows}; CREATE TABLE b AS {rows}")
+    duck.execute("UPDATE b SET n = n + 1 WHERE channel = 'app' AND hash(-id) % 5 = 0")
+    duck.execute(f"UPDATE b SET n = -1 - id WHERE {changed} AND id > 0")
+    causes = compare(duck, duck, rows_rule(tolerance={"n": "1"})).details["causes"]
+    assert [cause["segment"] for cause in causes] == ([{"channel": "app"}] if "app" in changed else [])
+    for cause in causes:
+        assert 7 < float(re.search(r"about ([0-9.]+)%", cause["message"])[1]) < 13

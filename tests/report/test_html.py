@@ -20,7 +20,7 @@ from dq_core.cli import main
 from dq_core.evaluate.numbers import shown, shown_apart
 from dq_core.execute.run import Run
 from dq_core.metrics.units import Unit
-from dq_core.report.charts import LARGE, Sample, lay_out
+from dq_core.report.charts import LARGE, PlottedValue, lay_out
 from dq_core.report.checks import Row
 from dq_core.report.html import standalone_page
 from dq_core.result import CheckResult, FailedRowsSample, Origin, Result
@@ -226,7 +226,7 @@ def test_a_check_of_a_shortened_xcom_shows_its_message():
 
 
 def test_a_chart_breaks_at_a_gap_and_leaves_a_far_threshold_off():
-    samples = [Sample(at, "pass", value) for at, value in enumerate([0.0, 10.0, None, 5.0])]
+    samples = [PlottedValue(at, "pass", value) for at, value in enumerate([0.0, 10.0, None, 5.0])]
     chart = lay_out(samples, [5.0, 1e9], LARGE)
     assert chart.line.count("M") == 2
     assert [dot.y for dot in chart.dots] == [LARGE.bottom, LARGE.top, None, chart.thresholds[0].y]
@@ -242,7 +242,9 @@ def test_an_infinite_change_is_shown_and_drawn_beyond_its_threshold(run, duck):
     assert "no value" not in page.text
     assert "2026-03-04 00:00: +∞, failed" in run(rules, 5)[1].text
     chart = lay_out(
-        [Sample(0, "pass", 0.0), Sample(1, "fail", math.inf), Sample(2, "fail", -math.inf)], [0.4, -0.4], LARGE
+        [PlottedValue(0, "pass", 0.0), PlottedValue(1, "fail", math.inf), PlottedValue(2, "fail", -math.inf)],
+        [0.4, -0.4],
+        LARGE,
     )
     assert chart.dots[1].y < chart.thresholds[1].y < chart.dots[0].y < chart.thresholds[0].y < chart.dots[2].y
 
@@ -346,7 +348,7 @@ def test_a_wrong_column_in_a_datasets_filter_points_at_that_filter(duck, tmp_pat
     ],
 )
 def test_a_stray_early_run_does_not_squeeze_the_chart(days, first_drawn):
-    chart = lay_out([Sample(day * 86_400, "pass", 1.0) for day in days], [], LARGE)
+    chart = lay_out([PlottedValue(day * 86_400, "pass", 1.0) for day in days], [], LARGE)
     assert chart.dots[0].sample.at == first_drawn * 86_400
 
 

@@ -19,9 +19,11 @@ def test_a_silent_store_costs_a_line_and_the_others_are_still_read(tmp_path, mon
             "silent": Address("mysql", "127.0.0.1", silent.getsockname()[1], "user", "secret", "history"),
             "good": Address("sqlite", path=str(tmp_path / "good.db")),
         }
-        monkeypatch.setattr(stores.Store, "address", lambda self: addresses[self.conn_id])
+        monkeypatch.setattr(stores.StoreConnection, "address", lambda self: addresses[self.conn_id])
         monkeypatch.setattr(stores, "PATIENCE_SECONDS", 2)
         reader = stores.StoreReader()
-        found = reader.each(map(stores.Store, addresses), lambda connection: reading.monitors(connection, {"shop"}))
-    assert list(found) == [stores.Store("good")]
+        found = reader.each(
+            map(stores.StoreConnection, addresses), lambda connection: reading.monitors(connection, {"shop"})
+        )
+    assert list(found) == [stores.StoreConnection("good")]
     assert reader.problems == ['The history store "silent" could not be read: it did not answer within 2 s.']

@@ -100,7 +100,9 @@ class MaxComputeSession(Session):
         """Whether a slice has rows, from metadata and so with no bill. None where only a job can tell."""
         if isinstance(rows.table, Shards):
             found = {self.has_rows(replace(rows, table=shard)) for shard in rows.table.members}
-            return True if True in found else None if None in found else False
+            if True in found:
+                return True
+            return None if None in found else False
         table = self.describe(rows.table)
         wanted = tuple(pair for pair in pinned_partition(rows.understood, table) if _is_spelt_as_stored(table, *pair))
         place = self.project.place_of(rows.table)

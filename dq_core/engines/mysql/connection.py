@@ -13,7 +13,7 @@ from pymysql.cursors import SSCursor
 from dq_core.engines.base import Session, Statement, without_row_values
 from dq_core.engines.checkpoint import Reply
 from dq_core.engines.mysql.driver import Driver
-from dq_core.engines.mysql.faults import HARMLESS_WARNINGS, reason_for, remedy_for
+from dq_core.engines.mysql.faults import HARMLESS_WARNINGS, SYNTAX_ERROR, reason_for, remedy_for
 from dq_core.engines.mysql.killing import kill_query
 from dq_core.engines.mysql.set_up import NO_LIMIT, Backend, Refused, SetUp
 from dq_core.engines.rows import Rows, batches
@@ -250,7 +250,9 @@ class Connection:
         if connecting and reason not in RuleError.RETRYABLE:
             reason = "bad_source"
         remedy = remedy_for(code, message) if connecting or reason == "bad_source" else ""
-        message = without_row_values(message, self._running or "") if reason == "bad_sql" and code != 1064 else message
+        # A syntax error quotes only the statement.
+        if reason == "bad_sql" and code != SYNTAX_ERROR:
+            message = without_row_values(message, self._running or "")
         if reason == "connection":
             # The server may not have noticed, and would finish the query for nobody.
             self.kill()

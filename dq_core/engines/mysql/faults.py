@@ -19,6 +19,8 @@ _REASONS = {
 }
 # Deprecations, index advice and division by zero: none means that a value was misread.
 HARMLESS_WARNINGS = frozenset({1287, 1365, 1681, 1739, 3005, 3090, 3170, 3719, 3720, 3778})
+SYNTAX_ERROR = 1064
+_CANNOT_CONNECT, _LOST_CONNECTION, _PROXYSQL_LOCKED = 2003, 2013, 9006
 _OLD_TLS = re.compile("WRONG_VERSION_NUMBER|UNSUPPORTED_PROTOCOL|ALERT_PROTOCOL_VERSION")
 
 
@@ -35,8 +37,8 @@ def remedy_for(code: int, message: str) -> str:
             " The server offers only TLS 1.1 or older, as MySQL 5.7 does when it is built with yaSSL. "
             "Upgrade it, or on a network that you trust set ssl_mode=DISABLED."
         )
-    if code == 9006 and "hostgroup" in message:
+    if code == _PROXYSQL_LOCKED and "hostgroup" in message:
         return " Our session settings keep it there. Give this account one host group, with no rule that routes SELECT."
-    if code in (2003, 2013) and "timed out" in message:
+    if code in (_CANNOT_CONNECT, _LOST_CONNECTION) and "timed out" in message:
         return " Nothing answered in time. Check the host, the port and any firewall or allow-list."
     return ""

@@ -43,7 +43,7 @@ def about(view: str, columns: str, table: TableName, dialect: Dialect) -> str:
 
 
 @dataclass(frozen=True)
-class Listing:
+class TableMetadata:
     """What the server lists of one table."""
 
     # Each has a name, a type, a collation, whether it may be NULL, its kind of key, and its extras.
@@ -58,7 +58,7 @@ class Listing:
         return frozenset(column[:5] for column in self.columns)
 
 
-def show_table(table: TableName, connection: Connection, dialect: Dialect) -> Listing:
+def show_table(table: TableName, connection: Connection, dialect: Dialect) -> TableMetadata:
     """Lists one table. Unlike information_schema, SHOW says why a table cannot be read."""
     shown = connection.fetch_once(f"SHOW FULL COLUMNS FROM {dialect.write(table)}")
     columns = [_texts([*row[:5], row[6]]) for row in shown]
@@ -68,10 +68,12 @@ def show_table(table: TableName, connection: Connection, dialect: Dialect) -> Li
     if status[0] == "InnoDB":
         index_rows = connection.fetch_named_once(f"SHOW INDEX FROM {dialect.write(table)}")
     renamed = [{_INDEX_NAMES.get(name, name.upper()): cell for name, cell in row.items()} for row in index_rows]
-    return Listing(columns, status, renamed)
+    return TableMetadata(columns, status, renamed)
 
 
-def list_tables(tables: Sequence[TableName], connection: Connection, dialect: Dialect) -> dict[TableName, Listing]:
+def list_tables(
+    tables: Sequence[TableName], connection: Connection, dialect: Dialect
+) -> dict[TableName, TableMetadata]:
     """Lists many tables in three round trips. Leaves out any that the server does not list fully."""
     numbered = dict(enumerate(tables))
     columns: dict[int, list[Sequence[Any]]] = defaultdict(list)
@@ -90,7 +92,7 @@ def list_tables(tables: Sequence[TableName], connection: Connection, dialect: Di
         for row in connection.fetch_named_once(sql):
             index_rows[row["dq_table"]].append(row)
     return {
-        table: Listing(list(map(_texts, columns[number])), statuses[number][0], index_rows[number])
+        table: TableMetadata(list(map(_texts, columns[number])), statuses[number][0], index_rows[number])
         for number, table in numbered.items()
         # Two statuses mean two tables whose names differ only in case.
         if len(statuses[number]) == 1 and len(table.parts) < 3
@@ -113,7 +115,7 @@ def _for_each(tables: Mapping[int, TableName], view: str, columns: str, dialect:
         yield " UNION ALL ".join(queries[start : start + _TABLES_AT_ONCE])
 
 
-def facts_from(table: TableName, listing: Listing, connection: Connection) -> TableFacts:
+def facts_from(table: TableName, listing: TableMetadata, connection: Connection) -> TableFacts:
     storage, rows, options, table_type = listing.status
     # Views, MERGE tables and other products declare constraints that nothing may enforce.
     enforced = storage == "InnoDB" and connection.open().product.is_mysql_or_mariadb

@@ -36,7 +36,7 @@ class MySqlSession(Session):
         self._dialect_key: tuple[object, ...] | None = None
         self._described: dict[TableName, TableFacts] = {}
         self._definitions: dict[TableName, schema.Definition] = {}
-        self._listed: dict[TableName, schema.Listing] = {}
+        self._listed: dict[TableName, schema.TableMetadata] = {}
 
     def new_connection(self) -> Connection:
         return Connection(self._connect, self)

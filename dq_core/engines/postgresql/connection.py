@@ -49,7 +49,7 @@ _SETTINGS = {
 }
 
 
-class Connection:
+class PostgresConnection:
     def __init__(self, source: PostgresSource, session: Session) -> None:
         self._source, self._session = source, session
         self._driver: psycopg.Connection[Any] | None = None
@@ -136,8 +136,7 @@ class Connection:
             self._apply_settings(driver)
 
     def _apply_settings(self, driver: psycopg.Connection[Any]) -> None:
-        """Applies the settings to this transaction only, since a pooler may give the next one another server process.
-        """
+        """Applies the settings to this transaction only. A pooler may give the next one another server process."""
         settings, dialect = self._session.settings, self._session.dialect
         wanted = _SETTINGS | {
             "TimeZone": named_zone(settings.base),

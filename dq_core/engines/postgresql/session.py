@@ -6,7 +6,7 @@ from typing import Any
 
 from dq_core.engines.base import Session, Settings, Statement, no_size
 from dq_core.engines.findings import Finding, attempt
-from dq_core.engines.postgresql.connection import Connection
+from dq_core.engines.postgresql.connection import PostgresConnection
 from dq_core.engines.postgresql.dialect import PostgresDialect
 from dq_core.engines.postgresql.source import PostgresSource
 from dq_core.engines.rows import Rows
@@ -68,7 +68,7 @@ class PostgresSession(Session):
         super().__init__(source, settings)
         self._folded: dict[TableName, TableName] = {}
         self.catalog.dialect = PostgresDialect(self._folded)
-        self._connection = Connection(source, self)
+        self._connection = PostgresConnection(source, self)
 
     def table_names(self, like: TableName) -> Iterable[str]:
         place = "pg_table_is_visible(c.oid) AND n.nspname <> 'pg_catalog'"

@@ -43,7 +43,7 @@ app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(se
 
 @app.middleware("http")
 async def keep_plus_signs(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
-    """Encodes each + in the query.
+    """Encodes each + in the run id of a request.
 
     Airflow 3.1 does not encode the tab's address, so the "+00:00" of a run id would be read as a space.
     """

@@ -10,7 +10,7 @@ from functools import lru_cache
 from dq_airflow.internals import database
 from dq_airflow.internals.database import Instance
 from dq_airflow.outputs import RESULT_KEY
-from dq_airflow.ui.stores import Store, StoreReader
+from dq_airflow.ui.stores import StoreConnection, StoreReader
 from dq_core.errors import UsageError
 from dq_core.history import reading
 from dq_core.history.monitors import AHEAD_SECONDS
@@ -66,7 +66,7 @@ def any_try(origin: Origin) -> Origin:
 
 
 def stored_runs(
-    reader: StoreReader, stores: Iterable[Store], tasks: Sequence[Instance]
+    reader: StoreReader, stores: Iterable[StoreConnection], tasks: Sequence[Instance]
 ) -> dict[Origin, list[StoredRun]]:
     """The runs that every try of these tasks has stored, by task instance."""
     runs = defaultdict(list)
@@ -77,7 +77,7 @@ def stored_runs(
     return runs
 
 
-def attempts_of(reader: StoreReader, stores: Iterable[Store], tasks: Sequence[Instance]) -> list[Attempt]:
+def attempts_of(reader: StoreReader, stores: Iterable[StoreConnection], tasks: Sequence[Instance]) -> list[Attempt]:
     runs = stored_runs(reader, stores, tasks)
     attempts = []
     for task in tasks:

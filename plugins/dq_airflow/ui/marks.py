@@ -8,7 +8,7 @@ from dq_airflow.internals.database import Instance
 from dq_airflow.ui.attempts import any_try, day_of, stored_runs
 from dq_airflow.ui.calendars import Mark, Window
 from dq_airflow.ui.standing import Entry, Standing
-from dq_airflow.ui.stores import Store, StoreReader
+from dq_airflow.ui.stores import StoreConnection, StoreReader
 from dq_core.history import reading
 from dq_core.history.reading import CalendarEntry
 from dq_core.result import Origin
@@ -24,7 +24,7 @@ _UNSTORED: dict[str, tuple[Standing, str]] = {
 
 
 def marks_of(
-    reader: StoreReader, stores: Sequence[Store], entries: Sequence[Entry], window: Window
+    reader: StoreReader, stores: Sequence[StoreConnection], entries: Sequence[Entry], window: Window
 ) -> list[list[Mark]]:
     """The marks of each entry."""
     stored = _stored(reader, stores, entries, window)
@@ -40,7 +40,7 @@ def marks_of(
 
 
 def _stored(
-    reader: StoreReader, stores: Sequence[Store], entries: Sequence[Entry], window: Window
+    reader: StoreReader, stores: Sequence[StoreConnection], entries: Sequence[Entry], window: Window
 ) -> dict[str, list[Mark]]:
     """Reads the calendar's marks from the stores, by monitor."""
     ids = [entry.monitor.id for entry in entries if entry.monitor]
@@ -57,7 +57,9 @@ def _stored(
     return marks
 
 
-def _superseded(reader: StoreReader, stores: Sequence[Store], entries: Sequence[Entry], oldest: str) -> set[str]:
+def _superseded(
+    reader: StoreReader, stores: Sequence[StoreConnection], entries: Sequence[Entry], oldest: str
+) -> set[str]:
     """The stored runs of these entries' tasks, from the run `oldest` on, that are not of a current try."""
     # A worker's clock may be ahead of that of Airflow's servers.
     since = reading.written_at(oldest) - 3600
@@ -67,7 +69,7 @@ def _superseded(reader: StoreReader, stores: Sequence[Store], entries: Sequence[
 
 
 def _unstored(
-    reader: StoreReader, stores: Sequence[Store], entries: Sequence[Entry], window: Window
+    reader: StoreReader, stores: Sequence[StoreConnection], entries: Sequence[Entry], window: Window
 ) -> dict[Origin, list[Instance]]:
     """The task instances that have ended in a way that no stored run explains, by task."""
     with_store = {entry.task for entry in entries if entry.monitor and entry.monitor.is_stored}

@@ -14,7 +14,7 @@ from dq_airflow.ui.check_task import CheckTask
 from dq_airflow.ui.marks import marks_of
 from dq_airflow.ui.paging import Page, page_of
 from dq_airflow.ui.standing import GROUPS, WORST_FIRST, Entry, Group, entries_of
-from dq_airflow.ui.stores import Store, StoreReader, dags_with_own_stores, stores_of
+from dq_airflow.ui.stores import StoreConnection, StoreReader, dags_with_own_stores, stores_of
 from dq_core.history import reading
 from dq_core.history.monitors import AHEAD_SECONDS
 from dq_core.history.reading import Monitor
@@ -40,7 +40,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Line:
+class OverviewRow:
     """One row on the page."""
 
     entry: Entry
@@ -49,7 +49,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Overview:
-    lines: Sequence[Line]
+    lines: Sequence[OverviewRow]
     page: Page[Entry]
     # How many of the tasks that match the search are in each group, worst first.
     counts: dict[Group, int]
@@ -78,14 +78,18 @@ def overview(readable: Callable[[Iterable[str | None]], set[str]], query: Query)
 
     window = Window(query.scale, query.until or _last_day(entries, query.scale, now))
     marks = marks_of(reader, stores, page.items, window)
-    lines = [Line(entry, window.cells(own, entry.zone)) for entry, own in zip(page.items, marks, strict=True)]
+    lines = [OverviewRow(entry, window.cells(own, entry.zone)) for entry, own in zip(page.items, marks, strict=True)]
     is_unstored = any(entry.monitor and not entry.monitor.is_stored for entry in entries)
     notices = reader.problems or ([_NOT_STORED] if is_unstored else [])
     return Overview(lines, page, {group: counts[group] for group in GROUPS if counts[group]}, window, notices)
 
 
 def _check_tasks(
-    reader: StoreReader, stores: Sequence[Store], dags: Mapping[str, CheckDag], stored: Sequence[Monitor], now: float
+    reader: StoreReader,
+    stores: Sequence[StoreConnection],
+    dags: Mapping[str, CheckDag],
+    stored: Sequence[Monitor],
+    now: float,
 ) -> list[CheckTask]:
     """The check tasks that the DAGs have today, and those that have left a result."""
     names = {(dag_id, task_id) for dag_id, dag in dags.items() for task_id in dag.definition.check_tasks or ()}

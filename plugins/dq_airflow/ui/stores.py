@@ -24,7 +24,7 @@ _LOOK_UP_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Store:
+class StoreConnection:
     """A history store, known by its Airflow connection."""
 
     # None is the local file.
@@ -71,38 +71,42 @@ class _NamedStores:
 _named = _NamedStores()
 
 
-def store_of(dag_id: str, conn_id: object) -> Store:
+def store_of(dag_id: str, conn_id: object) -> StoreConnection:
     """The store that a task names in its XCom."""
     if not (conn_id and isinstance(conn_id, str)):
-        return Store()
+        return StoreConnection()
     _named.add(conn_id, dag_id)
-    return Store(conn_id, team_of(dag_id))
+    return StoreConnection(conn_id, team_of(dag_id))
 
 
 def dags_with_own_stores() -> set[str]:
     return {dag_id for _, dag_id in _named.pairs()}
 
 
-def stores_of(dag_ids: Collection[str]) -> list[Store]:
+def stores_of(dag_ids: Collection[str]) -> list[StoreConnection]:
     """Every store that may hold runs of these DAGs."""
-    named = (Store(conn_id, team_of(dag_id)) for conn_id, dag_id in sorted(_named.pairs()) if dag_id in dag_ids)
-    return list(dict.fromkeys([Store(), Store(connections.default_history_conn_id()), *named]))
+    named = (
+        StoreConnection(conn_id, team_of(dag_id)) for conn_id, dag_id in sorted(_named.pairs()) if dag_id in dag_ids
+    )
+    return list(dict.fromkeys([StoreConnection(), StoreConnection(connections.default_history_conn_id()), *named]))
 
 
 class StoreReader:
     """Reads stores for one page, and keeps a line for each that could not be read."""
 
     def __init__(self) -> None:
-        self._problems: dict[Store, str] = {}
+        self._problems: dict[StoreConnection, str] = {}
 
     @property
     def problems(self) -> list[str]:
         return [f"{store} could not be read: {problem}" for store, problem in self._problems.items()]
 
-    def one(self, store: Store, work: Callable[[sa.Connection], T]) -> T | None:
+    def one(self, store: StoreConnection, work: Callable[[sa.Connection], T]) -> T | None:
         return self.each([store], work).get(store)
 
-    def each(self, stores: Iterable[Store], work: Callable[[sa.Connection], T | None]) -> dict[Store, T]:
+    def each(
+        self, stores: Iterable[StoreConnection], work: Callable[[sa.Connection], T | None]
+    ) -> dict[StoreConnection, T]:
         """Runs `work` on all the stores at once. A store that is empty or cannot be read has no entry."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         started = {store: _start(store, work) for store in stores if store not in self._problems}
@@ -118,7 +122,7 @@ class StoreReader:
         return found
 
 
-def _start(store: Store, work: Callable[[sa.Connection], T]) -> "Future[T | None]":
+def _start(store: StoreConnection, work: Callable[[sa.Connection], T]) -> "Future[T | None]":
     """Starts `work` on a store, in a thread of its own."""
     future: Future[T | None] = Future()
 

@@ -14,6 +14,8 @@ _DAY = re.compile(r"[1-8][0-9]{3}(-?)[0-9]{2}\1[0-9]{2}")
 _SIGNS = {"+": 1, "date_add": 1, "adddate": 1, "-": -1, "date_sub": -1, "subdate": -1}
 # TO_DAYS counts from the year 0.
 _FIRST_DAY, _ITS_NUMBER = datetime(1, 1, 1), 366
+# What TO_DAYS gives from about the year 1100 to 8200.
+_DAY_NUMBERS = range(400_001, 3_000_000)
 
 # A number of days: each column's TO_DAYS times its factor, plus the amount under None.
 _Sum = dict[t.Column | None, int]
@@ -65,7 +67,7 @@ def day_bounds(condition: t.Compare) -> Iterator[t.Compare]:
     difference = _added(_day_number(condition.left), -1, _day_number(condition.right)) or {}
     amount = difference.pop(None, 0)
     match list(difference.items()):
-        case [(t.Column() as column, 1 | -1 as factor)] if 400_000 < -amount * factor < 3_000_000:
+        case [(t.Column() as column, 1 | -1 as factor)] if -amount * factor in _DAY_NUMBERS:
             operator = condition.operator if factor == 1 else MIRRORED[condition.operator]
             day = _FIRST_DAY + timedelta(days=-amount * factor - _ITS_NUMBER)
             # A stored 31 February counts as 3 March.

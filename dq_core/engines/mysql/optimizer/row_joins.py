@@ -21,7 +21,7 @@ from dq_core.sql.node import Node
 
 # Two values of one such type are equal just when = says so. That is not true of FLOAT(7,2), nor of a TIMESTAMP in the
 # hour that daylight saving repeats.
-_EXACT_TYPES = re.compile(r"(tiny|small|medium|big)?int|decimal|date|(var)?binary")
+_EXACT_TYPES = re.compile(r"(tiny|small|medium|big)?int|decimal|date(time)?|(var)?binary")
 # Two values of one such type and collation are equal when their bytes are.
 _TEXT_TYPES = re.compile(r"(var)?char|(tiny|medium|long)?(text|blob)")
 
@@ -103,8 +103,7 @@ def row_join(
     if not on:
         return None
     join = PrimaryKeyJoin(diff, slices, on, shown)
-    searches = (_searches_primary_key(server, join.sources(side)) for side in (0, 1))
-    return join if all(searches) else None
+    return join if all(_has_a_good_plan(server, join.sources(side)) for side in (0, 1)) else None
 
 
 def _primary_keys(diff: DifferingKeys, slices: tuple[Slice, Slice]) -> tuple[Pair, ...]:
@@ -125,11 +124,16 @@ def _primary_key_of(rows: Slice) -> set[str]:
     return {name for index in indexes if index.proves_uniqueness and index.whole for name in index.columns}
 
 
-def _searches_primary_key(server: Server, sources: tuple[t.From, t.From]) -> bool:
-    """Whether the server would find each partner by its primary key, and copy no derived table."""
+def _has_a_good_plan(server: Server, sources: tuple[t.From, t.From]) -> bool:
+    """Whether the server would copy no derived table, and find each partner by its primary key."""
     # With a column of the second table, or MariaDB would leave that table out.
     steps = server.steps(t.Select((t.Item(t.STAR),), sources))
-    return len(steps) == 2 and (steps[1].get("type"), steps[1].get("key")) == ("eq_ref", "PRIMARY")
+    if len(steps) != 2:
+        return False
+    scan, search = steps
+    # Hashing would then read only that small index. The join would fetch whole rows, in no order.
+    is_covered = scan.get("key") != "PRIMARY" and "Using index" in (scan["Extra"] or "").split("; ")
+    return not is_covered and (search.get("type"), search.get("key")) == ("eq_ref", "PRIMARY")
 
 
 def _have_one_type(pair: Pair, types: re.Pattern[str]) -> bool:

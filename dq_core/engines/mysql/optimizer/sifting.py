@@ -16,7 +16,7 @@ from dq_core.compile.checks import BoundCheck
 from dq_core.engines.mysql.optimizer.access import facts_of
 from dq_core.engines.mysql.optimizer.server import Server
 from dq_core.engines.rows import Spool
-from dq_core.metrics.measures import Aggregate, Minus, Over, Quantity
+from dq_core.metrics.measures import Aggregate, Minus, Quantity, Ratio
 from dq_core.plan.plan import Rewrite, ScanRows
 from dq_core.plan.scans import Scan
 from dq_core.spec.thresholds import Thresholds
@@ -105,8 +105,8 @@ def _passes(value: Quantity, thresholds: Thresholds, cells: Mapping[Aggregate, N
 
     A group with no value meets no condition.
     """
-    part = _written(value.part if isinstance(value, Over) else value, cells)
-    whole = _written(value.whole, cells) if isinstance(value, Over) else t.ONE
+    part = _written(value.part if isinstance(value, Ratio) else value, cells)
+    whole = _written(value.whole, cells) if isinstance(value, Ratio) else t.ONE
     if not (part and whole):
         return None
     ranges = []

@@ -1,5 +1,6 @@
 """Tells whether a condition gives the same answer each time that it is tested on a row."""
 
+from dq_core.filters.traps import CLOCK_WORDS
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 
@@ -25,9 +26,16 @@ _KEYWORDS = frozenset(
 
 def may_vary(condition: Node) -> bool:
     """Whether it may give another answer for the same row, so that it must not be tested twice."""
-    for node in condition.walk():
-        if isinstance(node, t.Call) and node.name.lower() not in _STEADY_FUNCTIONS:
-            return True
-        if isinstance(node, t.Native) and (node.calls - _STEADY_FUNCTIONS - _KEYWORDS or node.has_state):
-            return True
+    return any(map(_varies, condition.walk()))
+
+
+def _varies(node: Node) -> bool:
+    match node:
+        case t.Call(name, arguments):
+            # With no argument, UNIX_TIMESTAMP reads the clock.
+            return name.lower() not in _STEADY_FUNCTIONS or not arguments
+        case t.Word(text):
+            return text.lower() in CLOCK_WORDS
+        case t.Native():
+            return bool(node.calls - _STEADY_FUNCTIONS - _KEYWORDS) or node.has_state
     return False

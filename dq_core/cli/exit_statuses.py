@@ -1,0 +1,9 @@
+"""What the exit status of `dq` says. The help text in parser.py has the same list."""
+
+OK = 0
+# A blocking rule failed.
+FAILED = 1
+# A wrong spec or call.
+WRONG_INPUT = 2
+# A blocking rule could not be evaluated and none failed, or dq itself broke.
+NO_VERDICT = 3
