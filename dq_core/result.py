@@ -141,8 +141,9 @@ class CheckResult:
         return str(self.details.get("title", self.name))
 
     def to_json(self) -> dict[str, Any]:
-        values = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "failed_rows"}
-        return values | {"columns": list(self.columns), "tags": list(self.tags)}
+        values = vars(self) | {"columns": list(self.columns), "tags": list(self.tags)}
+        del values["failed_rows"]
+        return values
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,11 @@ import sqlalchemy as sa
 from dq_core.arguments import base_time, history_address, read_variables
 from dq_core.cli import exit_statuses
 from dq_core.cli.common import print_lines, specs_by_zone, with_patterns_resolved
+from dq_core.engines.sources import Address
 from dq_core.errors import UsageError, suggestion
 from dq_core.evaluate.points import Acceptance
 from dq_core.history.accepting import StoredRule, accept, nearest_runs, rules_with_ids
+from dq_core.history.database import Database
 from dq_core.history.reading import Viewer
 from dq_core.history.series import SHORT_ID, rule_key, series_of
 from dq_core.report.text import base_time_text, one_line
@@ -59,6 +61,17 @@ def rule_ids(spec: Spec, base: datetime, arguments: Namespace) -> dict[Check, st
         for check in spec.checks
         if check.rule.over_time
     }
+
+
+def accept_stored(ids: list[str], bases: list[datetime], address: Address, acceptance: Acceptance) -> None:
+    """Accepts the stored points that a backfill cannot measure again: those of whole tables, and of schemas."""
+
+    def accept_all(connection: sa.Connection) -> None:
+        for rule in rules_with_ids(connection, ids):
+            accept(connection, rule, int(bases[0].timestamp()), int(bases[-1].timestamp()), acceptance)
+
+    with Database(address) as store:
+        store.write(accept_all)
 
 
 def _ids_given(names: Sequence[str]) -> list[str]:

@@ -8,18 +8,11 @@ from dataclasses import replace
 from datetime import datetime, tzinfo
 from itertools import count, islice, takewhile
 
-from sqlalchemy import Connection
-
 from dq_core import limits
 from dq_core.arguments import base_time
-from dq_core.cli.accept import acceptance_now, rule_ids
 from dq_core.cli.common import exit_status, prepare, print_json, print_lines, specs_by_zone, with_patterns_resolved
-from dq_core.engines.sources import Address
 from dq_core.errors import Mistake, UsageError
-from dq_core.evaluate.points import Acceptance
 from dq_core.execute.run import Run
-from dq_core.history.accepting import accept, rules_with_ids
-from dq_core.history.database import Database
 from dq_core.metrics.units import read_duration
 from dq_core.report.text import accept_hint, one_line, tally
 from dq_core.result import CheckResult, Result
@@ -54,25 +47,18 @@ def _backfill(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> list[Resu
     spec = with_patterns_resolved(spec, bases, arguments)
     options = replace(options, backfill=True, baseline_windows=_BASELINE_WINDOWS)
     if arguments.accept:
-        options = replace(options, accept=acceptance_now(arguments.by))
-    if options.accept and options.history:
-        _accept_stored(list(rule_ids(spec, bases[0], arguments).values()), bases, options.history, options.accept)
+        # Here, so that any other backfill loads the store while the server works.
+        from dq_core.cli.accept import accept_stored, acceptance_now, rule_ids
+
+        acceptance = acceptance_now(arguments.by)
+        options = replace(options, accept=acceptance)
+        if options.history:
+            accept_stored(list(rule_ids(spec, bases[0], arguments).values()), bases, options.history, acceptance)
     size = max(1, min(_BATCH, _BATCH_CHECKS // len(spec.checks)))
     results: list[Result] = []
     for start in _with_progress(range(0, len(bases), size), len(bases)):
         results += Run(spec, bases[start : start + size], sources, options).execute()
     return results
-
-
-def _accept_stored(ids: list[str], bases: list[datetime], address: Address, acceptance: Acceptance) -> None:
-    """Accepts the stored points that a backfill cannot measure again: those of whole tables, and of schemas."""
-
-    def accept_all(connection: Connection) -> None:
-        for rule in rules_with_ids(connection, ids):
-            accept(connection, rule, int(bases[0].timestamp()), int(bases[-1].timestamp()), acceptance)
-
-    with Database(address) as store:
-        store.write(accept_all)
 
 
 def _with_progress(starts: range, total: int) -> Iterator[int]:

@@ -54,7 +54,7 @@ def _crash_report(error: Exception) -> str:
 def script() -> int:
     """Runs `dq` as a process of its own."""
     # Most objects here are modules' and live to the end: collecting among them is a fifth of a short run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     # Or pydantic reads every installed package's entry points, for plugins that have no business with a spec.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Specs are UTF-8 whatever the locale, and so is what is printed of them.

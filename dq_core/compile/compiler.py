@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 from dq_core.compile.checks import BoundCheck, ComparedSide
 from dq_core.compile.comparisons import compared, times_of_both
@@ -26,7 +27,7 @@ from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node
 from dq_core.sql.shards import SHARDS_IN_A_BLOCK, Shards, bits_column
-from dq_core.sql.tables import ColumnFacts, TableFacts
+from dq_core.sql.tables import TableFacts
 from dq_core.timevars.expressions import TimeUnit, TimeVariable
 
 _NO_UPPER_BOUND = "the filter has no upper bound in time, so a retry or a backfill also checks later rows."
@@ -69,7 +70,8 @@ class Compiler:
         notes = [note for side in sides for note in side.reader.finish(refuse_edges=self.refuse_edges)]
         seen = dict.fromkeys(time for side in sides for time in side.reader.times)
         other_times = tuple(time for time in seen if time not in sides[0].shown_times)
-        bound_check = replace(bound_check, notes=tuple(notes), other_times=other_times)
+        if notes or other_times:
+            bound_check = replace(bound_check, notes=tuple(notes), other_times=other_times)
         if check.rule.sampling.query:
             # By a side of its own: which rows are listed has no bearing on which are measured.
             bound_check = replace(
@@ -134,19 +136,19 @@ class _Side:
         metric = METRICS[self.term.metric]
         subject = self.subject(reads_rows=metric.on_no_rows != "unaffected")
         value, by = metric.value(subject), self._group_by(subject)
-        bound_check = self.plain(value, subject if metric.on_no_rows != "unaffected" else None)
         failed_rows = metric.failed_rows(subject) if metric.failed_rows else None
         is_whole_size = self.term.metric == "table_size" and not any(
             isinstance(each, Size) and each.partition for each in value.measures()
         )
-        bound_check = replace(
-            bound_check,
+        bound_check = self.plain(
+            value,
+            subject if metric.on_no_rows != "unaffected" else None,
             subjects=(subject,),
             zero_when_empty=metric.on_no_rows == "zero",
             selected=subject.aggregate("COUNT") if subject.when and failed_rows and not by else None,
             failed_rows_query=failed_rows_query_for(subject, failed_rows, by, self.check) if failed_rows else None,
             # A whole table's size is today's, whichever day the filter names.
-            times=() if is_whole_size else bound_check.times,
+            times=() if is_whole_size else self.times,
         )
         histogram = metric.histogram(subject) if metric.histogram else None
         return grouped(bound_check, subject, by, histogram) if by or histogram else bound_check
@@ -154,9 +156,9 @@ class _Side:
     def _group_by(self, subject: Subject) -> tuple[t.Field, ...]:
         return tuple(self.reader.column(name, subject.table) for name in self.check.rule.group_by)
 
-    def plain(
-        self, value: Quantity, subject: Subject | None = None, schema: tuple[ColumnFacts, ...] | None = None
-    ) -> BoundCheck:
+    def plain(self, value: Quantity, subject: Subject | None = None, **more: Any) -> BoundCheck:
+        """Builds a bound check with no groups. `more` are further fields of it."""
+        more.setdefault("times", self.times)
         return BoundCheck(
             self.check,
             self.base,
@@ -166,9 +168,8 @@ class _Side:
             presence=subject.presence if subject else (),
             filter_text=self.filter_text,
             partition=pinned_partition(subject.rows.understood, subject.table) if subject else (),
-            times=self.times,
-            schema=schema,
             shard_bits=_shard_bits(subject) if subject else (),
+            **more,
         )
 
     def subject(self, *, reads_rows: bool = True) -> Subject:

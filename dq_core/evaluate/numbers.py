@@ -50,6 +50,9 @@ def shown(value: Value | None, unit: Unit, bounds: Sequence[Value] = (), *, is_e
         if any(bound != value and write(bound) == write(value) for bound in bounds):
             return f"{shown(value, Unit.NUMBER, bounds)}{'s' if unit == Unit.SECONDS else ' B'}"
         return write(value)
+    if isinstance(value, int):
+        # Rounding never touches the whole part.
+        return f"{value:,}"
     exact = _exact(value)
     if is_estimate:
         return _rounded(exact, _ESTIMATE_DIGITS, map(_exact, bounds))

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
 
 from dq_core.evaluate.points import PointValue
 from dq_core.filters.variables import variable_names
@@ -66,10 +68,9 @@ def series_of(
 ) -> Series:
     rule = check.rule
     definition = _metric_definition(check, identities)
-    used = _variables_used(check, definition, variables)
-    has_variable = any("$" in text for text in _texts(definition)) or any(
-        each.column_timezone for each in check.datasets
-    )
+    with_variables = [text for text in _texts(definition) if "$" in text]
+    used = _variables_used(check, with_variables, variables)
+    has_variable = bool(with_variables) or any(each.column_timezone for each in check.datasets)
     # In another zone, the same filter at the same instant selects other rows.
     key = digest([definition, used, zone_name(base) if has_variable else None])
     filters = [text for text in (check.dataset.filter, *rule.filters) if text and rule.terms[0].metric != "schema"]
@@ -81,12 +82,14 @@ def spec_key(check: Check, origin: Origin) -> str:
     """Returns the key by which a spec is known.
 
     For a file, that is its name and its folder's, since the rest of its path differs from one machine to the next.
-
     A dict has no name, and is known by its task.
     """
     path = check.rule.place.document.path
-    if not path:
-        return digest([origin.dag_id, origin.task_id])
+    return _file_key(path) if path else digest([origin.dag_id, origin.task_id])
+
+
+@lru_cache(maxsize=1024)
+def _file_key(path: Path) -> str:
     # The top folder of a Git bundle is named after each commit.
     folder = "" if re.fullmatch("[0-9a-f]{40}", path.parent.name) else path.parent.name
     return digest(f"{folder}/{path.stem}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 T = TypeVar("T")
@@ -15,28 +16,28 @@ class Node:
     """
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
-    _compared: ClassVar[tuple[str, ...]]
+    # Gives a node's class, and the values of its fields that are compared.
+    _key: ClassVar[Callable[[Any], object]]
 
     def __init_subclass__(cls) -> None:
         cls.__doc__ = cls.__doc__ or cls.__name__
         dataclass(eq=False, repr=False)(cls)
-        cls._compared = tuple(each.name for each in fields(cls) if each.compare)
-
-    def _key(self) -> list[object]:
-        return [self.__dict__[name] for name in self._compared]
+        cls._key = attrgetter("__class__", *(each.name for each in fields(cls) if each.compare))
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (type(other) is type(self) and isinstance(other, Node) and self._key() == other._key())
+        key = type(self)._key
+        return self is other or (type(other) is type(self) and key(self) == key(other))
 
     def __hash__(self) -> int:
         # Cached, since a big filter is part of many measures.
         known: dict[str, int] = self.__dict__
         if "_hash" not in known:
-            known["_hash"] = hash((type(self), *self._key()))
+            known["_hash"] = hash(type(self)._key(self))
         return known["_hash"]
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self._key()))})"
+        values = (getattr(self, each.name) for each in fields(self) if each.compare)
+        return f"{type(self).__name__}({', '.join(map(repr, values))})"
 
     def children(self) -> Iterator["Node"]:
         for name in self.__dataclass_fields__:

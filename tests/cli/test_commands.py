@@ -315,7 +315,7 @@ def test_a_crash_is_not_bad_data_and_shows_no_secret(dq, monkeypatch):
 
 
 def test_a_run_sends_its_queries_before_it_loads_the_store():
-    script = "import sys, dq_core.api, dq_core.cli.run; print('sqlalchemy' in sys.modules)"
+    script = "import sys, dq_core.api, dq_core.cli.run, dq_core.cli.backfill; print('sqlalchemy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
 
 
