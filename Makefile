@@ -21,8 +21,9 @@ compose: .env
 
 # tests/conftest.py sets the groups: one for each file, or for each folder that shares an Airflow.
 PYTEST := $(BIN)/pytest -n auto --dist loadgroup
-# These need no server, but are slow: they import Airflow, or build specs as large as the limits allow.
-SLOW_TESTS := tests/airflow_tasks tests/celery_site tests/deployment tests/ui tests/spec/test_limits.py
+# These need no server, but are slow: they import Airflow, build specs as large as the limits allow, or load weeks of rows.
+SLOW_TESTS := tests/airflow_tasks tests/celery_site tests/deployment tests/ui tests/spec/test_limits.py \
+	tests/causes/test_runs.py tests/history/test_anomalies.py tests/suggest/test_suggest.py
 
 quick: lint
 	$(PYTEST) -m "not server and not standin and not airflow" $(addprefix --ignore=,$(SLOW_TESTS)) $(PYTEST_ARGS)
