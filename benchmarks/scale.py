@@ -117,10 +117,11 @@ def baselines():
         rows = [{"series": series, "base_time": 3600 * n, "value": value, "doubtful": 0} for n in range(count)]
         with Database(Address("sqlite", path=str(file))) as store:
             store.write(lambda connection: connection.execute(tables.points.insert(), rows))
-            day = (3600 * (count // 2), 3600 * (count // 2 + 24))
+            start = 3600 * (count // 2)
+            read_day = partial(points.read_points, series=series, start=start, end=start + 86_400)
             started = time.perf_counter()
             for _ in range(500):
-                assert len(store.read(partial(points.read_points, series=series, spans=[day]))) == 25
+                assert len(store.read(read_day)) == 25
             return (time.perf_counter() - started) * 2
 
     print(
