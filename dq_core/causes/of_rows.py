@@ -14,15 +14,15 @@ from dq_core.causes.wording import Cause, Explanation
 from dq_core.compile.checks import BoundCheck
 from dq_core.errors import RuleError, or_error
 from dq_core.evaluate.canonical_values import Text, read_row, readable
-from dq_core.evaluate.differences import Differences
+from dq_core.evaluate.differences import Differences, has_enough_for_a_cause
 from dq_core.metrics.pairs import Pair, pair_of
 from dq_core.metrics.row_diffs import operands
 from dq_core.plan.breakdowns import LONGEST_KEY, Texts
 from dq_core.sql import tree as t
 from dq_core.sql.tables import ColumnFacts, Kind
 
-# Fewer can gather anywhere by chance, and with fewer than the second, finding no segment says nothing.
-_FEWEST_KEYS, _ENOUGH_KEYS = 3, 20
+# With fewer keys that differ, finding no segment says nothing.
+_ENOUGH_KEYS = 20
 _KEYS_NAMES = {"missing": "missing keys", "extra": "extra keys", "repeated": "repeated keys", "changed": "changed keys"}
 
 
@@ -47,7 +47,7 @@ def explain_rows(bound_check: BoundCheck, found: Differences, excluded: Collecti
     """
     trusts, bad_keys = bool(bound_check.check.explain_by), found.kinds.total()
     sound_rows = found.sound_rows()
-    if bad_keys < (1 if trusts else _FEWEST_KEYS) or not sound_rows:
+    if not (has_enough_for_a_cause(bound_check.check, bad_keys) and sound_rows):
         return None
     pairs = {pair.name: pair for pair in (*found.diff.keys, *found.shown)}
     columns = [

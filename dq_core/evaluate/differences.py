@@ -11,6 +11,7 @@ from dq_core.errors import RuleError
 from dq_core.evaluate.canonical_values import Text, are_equal, read_row, sort_key
 from dq_core.metrics.pairs import Pair
 from dq_core.metrics.row_diffs import DifferingKeys
+from dq_core.spec.model import Check
 
 # Missing and extra are said of the reference: it lacks a key of the primary, or has one more.
 Difference = Literal["missing", "extra", "repeated", "changed"]
@@ -19,6 +20,8 @@ SAMPLE_ROWS = 2000
 # A sample of wide rows has fewer.
 _SAMPLE_CHARACTERS = 10_000_000
 _FIELDS_IN_MESSAGE = 5
+# Fewer keys can gather in any segment by chance.
+_FEWEST_KEYS_FOR_A_CAUSE = 3
 
 Row = tuple[Text, ...]
 # A field that differs, with the primary's value and the reference's.
@@ -175,3 +178,8 @@ def _kind(mine: int, theirs: int) -> Difference:
     if not mine:
         return "extra"
     return "changed" if mine == theirs else "repeated"
+
+
+def has_enough_for_a_cause(check: Check, differing_keys: int) -> bool:
+    """Whether so many keys are enough to look for a cause. With `explainBy`, one is."""
+    return differing_keys >= (1 if check.explain_by else _FEWEST_KEYS_FOR_A_CAUSE)

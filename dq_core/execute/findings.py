@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from itertools import groupby
 
 from dq_core.compile.checks import BoundCheck
-from dq_core.evaluate.differences import Differences
+from dq_core.evaluate.differences import Differences, has_enough_for_a_cause
 from dq_core.evaluate.readings import Reading
 from dq_core.execute.opened_rows import OpenedRows
 from dq_core.execute.summing import Summed
@@ -13,9 +13,6 @@ from dq_core.metrics.measures import Aggregate, Measure, Slice
 from dq_core.metrics.row_diffs import DifferingKeys
 from dq_core.plan import checksums
 from dq_core.plan.breakdowns import Breakdown
-
-# With fewer keys that differ, no cause is looked for, unless `explainBy` asks for one.
-_FEWEST_KEYS_FOR_A_CAUSE = 3
 
 # Breakdowns with no key, each with the measures that its values are.
 Totals = dict[Breakdown, list[Aggregate]]
@@ -58,9 +55,7 @@ class Findings:
         self.differences.shown = (*self.diff.fields, *others)
 
     def may_have_a_cause(self, bound_check: BoundCheck, differing: int) -> bool:
-        return bound_check in self.explaining and (
-            differing >= _FEWEST_KEYS_FOR_A_CAUSE or bool(bound_check.check.explain_by)
-        )
+        return bound_check in self.explaining and has_enough_for_a_cause(bound_check.check, differing)
 
     def compare(self, opened: OpenedRows, counted: Container[int], check_cancelled: Callable[[], None]) -> Counter[int]:
         """Compares the rows key by key, and gives the keys that differ in each of the `counted` buckets."""

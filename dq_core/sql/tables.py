@@ -85,7 +85,9 @@ class ColumnFacts:
     nullable: bool = True
     collation: str | None = None
     declared_not_null: bool | None = None
-    # Whether the engine computes it, as it is read, from a time in the session's zone.
+    # Whether the engine computes it each time that it is read.
+    is_virtual: bool = False
+    # Whether it is virtual, and computed from a time in the session's zone.
     follows_zone: bool = False
     # Whether SELECT * leaves it out.
     invisible: bool = False

@@ -365,6 +365,11 @@ def columns_in(node: Node) -> list[Column]:
     return [part for part in node.walk() if isinstance(part, Column)]
 
 
+def names_in(node: Node) -> set[str]:
+    """The names of the columns that a node may read, in lower case. Any word of native SQL may be one."""
+    return {column.name.lower() for column in columns_in(node)} | native_words(node)
+
+
 def qualified(value: Field, table: str) -> Field:
     """The same value, with its columns named as those of `table`."""
 

@@ -223,6 +223,27 @@ def test_there_is_no_join_where_the_count_and_the_join_could_select_different_ro
     assert (kinds(result.checks[0]), joins_in(result)) == ([1, 0, 0, 0], 0)
 
 
+@pytest.mark.parametrize(
+    ("added", "text", "joins"),
+    [
+        # MariaDB would also take NOW() in this column.
+        ("VIRTUAL", "even = 1", 0),
+        ("VIRTUAL", "query: `EVEN` = 1", 0),
+        ("VIRTUAL", "id % 2 = 0", 1),
+        ("VIRTUAL, ADD INDEX (v, even)", "even = 1", 1),
+        ("STORED", "even = 1", 1),
+    ],
+)
+def test_there_is_no_join_under_a_filter_on_a_column_that_may_read_the_clock(db, added, text, joins):
+    rows = [(number, 1, "x") for number in range(ROWS)]
+    fill(db, rows, rows[1:], {"id": "int", "v": "int", "note": "text"})
+    for table in "ab":
+        db.execute(f"ALTER TABLE {table} ADD even INT AS (id % 2 = 0) {added}")
+    db.execute("ANALYZE TABLE a, b")
+    result = both_ways(db, rows_rule(filter=text))
+    assert (kinds(result.checks[0]), joins_in(result)) == ([1, 0, 0, 0], joins)
+
+
 def test_there_is_no_join_in_a_run_that_may_defer(db):
     fill(db, numbered(), numbered(1))
     spec = load_spec(spec_of([rows_rule()]))

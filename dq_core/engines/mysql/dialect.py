@@ -83,7 +83,7 @@ class MySqlDialect(Dialect):
     def select_sql(self, node: t.Select) -> str:
         if not any(table.zoned_indexes for table in self.tables.values()):
             return super().select_sql(node)
-        named = {column.name.lower() for column in t.columns_in(node)} | t.native_words(node)
+        named = t.names_in(node)
         sources = tuple(replace(source, ignored=self._misleading_indexes(source, named)) for source in node.sources)
         return super().select_sql(replace(node, sources=sources))
 

@@ -148,6 +148,7 @@ def _column(listed: tuple[str, ...], *, enforced: bool) -> ColumnFacts:
         nullable=nullable != "NO" or not enforced,
         collation=collation or None,
         declared_not_null=nullable == "NO",
+        is_virtual="VIRTUAL GENERATED" in extra,
         invisible="INVISIBLE" in extra,
     )
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed
 from dq_core.engines.mysql.optimizer.server import Server
-from dq_core.engines.mysql.optimizer.varying import may_vary
-from dq_core.metrics.measures import Slice
+from dq_core.engines.mysql.optimizer.varying import columns_that_may_vary, may_vary
+from dq_core.metrics.measures import Aggregate, Slice
 from dq_core.metrics.pairs import Pair
 from dq_core.metrics.row_diffs import DifferingKeys
 from dq_core.plan import checksums
@@ -93,8 +93,7 @@ def row_join(
     diff: DifferingKeys, slices: tuple[Slice, Slice], shown: Sequence[Pair], server: Server
 ) -> PrimaryKeyJoin | None:
     """The join for two slices of one server, or None if it would not be safe or would not pay."""
-    conditions = [part for count in diff.sides for part in (*count.rows.where, *count.when)]
-    if any(may_vary(part) or t.has_subquery(part) for part in conditions):
+    if not all(map(_selects_the_same_rows_twice, diff.sides)):
         return None
     # Each side is also counted, which without an index would read the whole table once more.
     if not all(facts_of(rows).is_big and (is_indexed(rows) or not rows.where) for rows in slices):
@@ -104,6 +103,14 @@ def row_join(
         return None
     join = PrimaryKeyJoin(diff, slices, on, shown)
     return join if all(_has_a_good_plan(server, join.sources(side)) for side in (0, 1)) else None
+
+
+def _selects_the_same_rows_twice(count: Aggregate) -> bool:
+    """Whether a side's filters are sure to select the same rows for its count and for the join."""
+    condition = t.all_of((*count.rows.where, *count.when))
+    if may_vary(condition) or t.has_subquery(condition):
+        return False
+    return t.names_in(condition).isdisjoint(columns_that_may_vary(facts_of(count.rows)))
 
 
 def _primary_keys(diff: DifferingKeys, slices: tuple[Slice, Slice]) -> tuple[Pair, ...]:

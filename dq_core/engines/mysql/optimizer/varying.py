@@ -3,6 +3,7 @@
 from dq_core.filters.traps import CLOCK_WORDS
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
+from dq_core.sql.tables import TableFacts
 
 # Built-in functions whose value depends only on their arguments. Any other may be a stored function, or RAND().
 _STEADY_FUNCTIONS = frozenset(
@@ -27,6 +28,15 @@ _KEYWORDS = frozenset(
 def may_vary(condition: Node) -> bool:
     """Whether it may give another answer for the same row, so that it must not be tested twice."""
     return any(map(_varies, condition.walk()))
+
+
+def columns_that_may_vary(table: TableFacts) -> set[str]:
+    """The names, in lower case, of the columns whose value may change within one snapshot.
+
+    On MariaDB, a virtual column may read the clock, unless it is in an index.
+    """
+    indexed = {name for index in table.indexes or () for name in index.columns}
+    return {column.name.lower() for column in table.columns or () if column.is_virtual and column.name not in indexed}
 
 
 def _varies(node: Node) -> bool:
