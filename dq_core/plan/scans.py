@@ -11,6 +11,7 @@ from dq_core.metrics.measures import Aggregate, Cell, Measure
 from dq_core.plan.shard_scans import adds_up, shard_by_shard
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
+from dq_core.sql.dialect import Dialect
 from dq_core.sql.node import Node
 from dq_core.sql.shards import Shards
 from dq_core.sql.tables import Kind
@@ -147,11 +148,16 @@ def scans_for(bound_checks: Sequence[BoundCheck]) -> list[Scan | Cell]:
 
 def _sharing_key(measure: Aggregate) -> object:
     rows, dialect = measure.rows, measure.rows.source.dialect
-    # Some engines allow a subquery only in WHERE. It ends up there if all of a statement's measures share it.
-    kept = frozenset(() if dialect.subqueries_anywhere else filter(t.has_subquery, rows.where + measure.when))
+    # A condition ends up in WHERE if all of a statement's measures share it.
+    kept = frozenset(part for part in rows.where + measure.when if _must_be_in_where(part, dialect))
     # With an index, a statement for each base time reads no more rows, and tests no row against other days.
     window = None if dialect.bills_by_job or not rows.at else rows.at.timestamp()
     return rows.source, rows.table, kept, window, None if dialect.bills_by_job else _kept_apart(measure)
+
+
+def _must_be_in_where(condition: Node, dialect: Dialect) -> bool:
+    # In each aggregate's CASE, a random sample would be drawn again. Some engines allow a subquery only in WHERE.
+    return t.is_random(condition) or (not dialect.subqueries_anywhere and t.has_subquery(condition))
 
 
 def _kept_apart(measure: Aggregate) -> object:

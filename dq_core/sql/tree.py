@@ -314,6 +314,8 @@ ZERO, ONE = Number("0"), Number("1")
 COUNT_ALL = Call("COUNT", (STAR,))
 NEVER = Compare("=", ONE, ZERO)
 ALWAYS = Compare("=", ONE, ONE)
+# SAMPLE is MaxCompute's.
+_RANDOM_FUNCTIONS = frozenset({"rand", "random", "sample"})
 
 
 def all_of(parts: Iterable[Node]) -> Node:
@@ -353,6 +355,16 @@ def select(*values: Node, source: "TableName | Query | UnionAll", where: Iterabl
 def has_subquery(node: Node) -> bool:
     return any(
         isinstance(part, Select) or (isinstance(part, Native) and "select" in part.words) for part in node.walk()
+    )
+
+
+@kept
+def is_random(node: Node) -> bool:
+    """Whether it calls a function that draws at random, as a filter does to take a sample."""
+    return any(
+        (isinstance(part, Call) and part.name.lower() in _RANDOM_FUNCTIONS)
+        or (isinstance(part, Native) and not part.calls.isdisjoint(_RANDOM_FUNCTIONS))
+        for part in node.walk()
     )
 
 

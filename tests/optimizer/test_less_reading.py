@@ -120,6 +120,15 @@ def test_a_random_sample_is_not_drawn_twice(db, prefix):
     assert list(map(outcomes, optimized)) == list(map(outcomes, plain))
 
 
+def test_a_key_range_is_not_taken_from_a_random_sample(db):
+    rows = [(n, f"202603{1 + n // 200:02}", 1) for n in range(1000)]
+    db.create("t", {"id": "int", "dt": "CHAR(8)", "n": "int"}, rows, extra="PRIMARY KEY (id), KEY (dt)")
+    db.execute("ANALYZE TABLE t")
+    [result] = run(db, spec_of(["sum(n) > 0"], filter="dt = '20260302' AND RAND() < 0.1"))
+    [sql] = result.statements
+    assert ("BETWEEN 200 AND" in sql, "AND 399" in sql) == (True, True)
+
+
 @pytest.mark.parametrize(
     ("condition", "statements"),
     [

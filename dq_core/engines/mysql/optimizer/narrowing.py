@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from dq_core.engines.mysql.connection import Connection
+from dq_core.engines.mysql.optimizer.varying import may_vary
 from dq_core.filters.partitions import searches
 from dq_core.sql import tree as t
 from dq_core.sql.node import Node
@@ -58,9 +59,7 @@ class Narrowing:
                 if t.Item(t.STAR) not in self._query.items and self._names(self._query) <= held:
                     # The index alone answers the query.
                     return
-                where = tuple(
-                    part for part in self._query.where if not t.has_subquery(part) and self._names(part) <= held
-                )
+                where = tuple(part for part in self._query.where if _is_steady(part) and self._names(part) <= held)
                 if where:
                     yield index, where
 
@@ -111,6 +110,11 @@ class Narrowing:
 
     def _from(self, index: str, query: t.Select, where: tuple[Node, ...]) -> t.Select:
         return replace(query, sources=(t.From(self._table.name, index=index),), where=where)
+
+
+def _is_steady(condition: Node) -> bool:
+    """Whether it surely selects the same rows for finding the range and for the scan."""
+    return not (t.has_subquery(condition) or may_vary(condition))
 
 
 def _within(key: t.Column, low: object, high: object) -> Node | None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed
 from dq_core.engines.mysql.optimizer.server import Server
-from dq_core.engines.mysql.optimizer.varying import columns_that_may_vary, may_vary
+from dq_core.engines.mysql.optimizer.varying import may_vary_on
 from dq_core.metrics.measures import Aggregate, Slice
 from dq_core.metrics.pairs import Pair
 from dq_core.metrics.row_diffs import DifferingKeys
@@ -108,9 +108,7 @@ def row_join(
 def _selects_the_same_rows_twice(count: Aggregate) -> bool:
     """Whether a side's filters are sure to select the same rows for its count and for the join."""
     condition = t.all_of((*count.rows.where, *count.when))
-    if may_vary(condition) or t.has_subquery(condition):
-        return False
-    return t.names_in(condition).isdisjoint(columns_that_may_vary(facts_of(count.rows)))
+    return not (may_vary_on(condition, facts_of(count.rows)) or t.has_subquery(condition))
 
 
 def _primary_keys(diff: DifferingKeys, slices: tuple[Slice, Slice]) -> tuple[Pair, ...]:

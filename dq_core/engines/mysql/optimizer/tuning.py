@@ -43,7 +43,7 @@ class Tuning:
         understood = (*self.understood, *query.where)
         query = narrowing.Narrowing(query, understood, table, write).narrowed(self.connection) or query
         query = ReferenceCopies(query, self.connection, self.catalog).copied()
-        if skipping := by_offset(query, self.connection, self.catalog.dialect):
+        if skipping := by_offset(query, table, self.connection, self.catalog.dialect):
             return skipping
         if any(isinstance(node, t.Expression | t.Neighbour) for node in query.walk()):
             return query

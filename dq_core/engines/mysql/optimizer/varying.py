@@ -30,13 +30,14 @@ def may_vary(condition: Node) -> bool:
     return any(map(_varies, condition.walk()))
 
 
-def columns_that_may_vary(table: TableFacts) -> set[str]:
-    """The names, in lower case, of the columns whose value may change within one snapshot.
+def may_vary_on(node: Node, table: TableFacts) -> bool:
+    """The same as `may_vary`, but it also looks at the table's columns that are read.
 
-    On MariaDB, a virtual column may read the clock, unless it is in an index.
+    On MariaDB, a virtual column may read the clock or RAND(), unless it is in an index.
     """
     indexed = {name for index in table.indexes or () for name in index.columns}
-    return {column.name.lower() for column in table.columns or () if column.is_virtual and column.name not in indexed}
+    unsure = {each.name.lower() for each in table.columns or () if each.is_virtual and each.name not in indexed}
+    return may_vary(node) or not unsure.isdisjoint(t.names_in(node))
 
 
 def _varies(node: Node) -> bool:
