@@ -62,14 +62,14 @@ def message(news: Sequence[News], about: About, still_failing: Sequence[Incident
     return Message(title, "\n".join([first, *shown, *last]), tone)
 
 
-def plain(text: str, most_bytes: int = _LINE_BYTES) -> str:
+def plain(text: str, max_bytes: int = _LINE_BYTES) -> str:
     """Puts a user's text on one line, in which no chat service finds a mention or markup."""
-    return _cut(_MARKUP.sub(lambda sign: sign[0].translate(_LOOK_ALIKES), one_line(text)), most_bytes)
+    return _cut(_MARKUP.sub(lambda sign: sign[0].translate(_LOOK_ALIKES), one_line(text)), max_bytes)
 
 
-def _cut(text: str, most_bytes: int) -> str:
+def _cut(text: str, max_bytes: int) -> str:
     encoded = text.encode(errors="replace")
-    return encoded.decode() if len(encoded) <= most_bytes else f"{encoded[: most_bytes - 3].decode(errors='ignore')}..."
+    return encoded.decode() if len(encoded) <= max_bytes else f"{encoded[: max_bytes - 3].decode(errors='ignore')}..."
 
 
 def _verdict(news: Sequence[News], still_failing: bool) -> tuple[str, Tone]:

@@ -21,7 +21,7 @@ _ENOUGH_BAD_ROWS = 20
 _LEAST_FAULT_SEEN = 0.5
 # What a cell that the baselines lack is taken to have had.
 _UNSEEN_COUNT = 0.1
-_FEWEST_A_CELL = 10
+_MIN_ROWS_PER_CELL = 10
 _LEAST_CHANGE_OF_RATES = 0.2
 
 
@@ -134,7 +134,7 @@ def _departure(
             rates = ((n + 1) / (of * base_share + 1 / overall) for n, of in zip(seen, cells.base_bottom, strict=True))
             expected = [rate * of for rate, of in zip(rates, cells.bottom, strict=True)]
         else:
-            is_sparse = 0 < sum(seen) < _FEWEST_A_CELL * len(seen)
+            is_sparse = 0 < sum(seen) < _MIN_ROWS_PER_CELL * len(seen)
             unseen = _UNSEEN_COUNT / base_share if change > 0 and not is_sparse else 0
             expected = [amount or unseen for amount in cells.base_top]
             model = TotalsMoved if is_sparse else CountsMoved

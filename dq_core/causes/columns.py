@@ -25,16 +25,16 @@ _NAME_OF_A_THING = re.compile(
     r"|source|service|platform|type|status|plan|campaign|warehouse|department|dept|station|host|table|job)_?name$"
 )
 _LONG_TEXT = re.compile("(medium|long)text|json")
-_MOST_CANDIDATES = 40
-_MOST_TIME_COLUMNS = 2
+_MAX_CANDIDATES = 40
+_MAX_TIME_COLUMNS = 2
 # An integer with more values is more likely an amount than a code.
-_MOST_VALUES = {Kind.TEXT: 200, Kind.INTEGER: 50, Kind.BOOLEAN: 2}
+_MAX_VALUES = {Kind.TEXT: 200, Kind.INTEGER: 50, Kind.BOOLEAN: 2}
 _LEAST_ROWS_A_VALUE = 3
 
 
 def may_name_segments(column: ColumnFacts) -> bool:
     """Whether its type and name allow it. Its values decide the rest."""
-    if column.kind not in (*_MOST_VALUES, *HOURS) or _LONG_TEXT.match(column.type):
+    if column.kind not in (*_MAX_VALUES, *HOURS) or _LONG_TEXT.match(column.type):
         return False
     # userSSN is user_ssn.
     name = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|\W", "_", column.name).lower()
@@ -43,7 +43,7 @@ def may_name_segments(column: ColumnFacts) -> bool:
 
 
 def has_few_values(column: ColumnFacts, values: int, rows: int) -> bool:
-    return values <= min(_MOST_VALUES[column.kind], rows / _LEAST_ROWS_A_VALUE)
+    return values <= min(_MAX_VALUES[column.kind], rows / _LEAST_ROWS_A_VALUE)
 
 
 def candidates(question: Question, excluded: Collection[str]) -> list[ColumnFacts]:
@@ -83,12 +83,12 @@ def with_time_columns_last(columns: list[ColumnFacts], bound_check: BoundCheck, 
 
     The time column of the slice's filter comes before the other times. A slice of one hour gets no time column.
     """
-    others = [each for each in columns if each.kind not in HOURS][:_MOST_CANDIDATES]
+    others = [each for each in columns if each.kind not in HOURS][:_MAX_CANDIDATES]
     if any(min(each.format.units) < TimeUnit.DAY for each in bound_check.times):
         return others
     in_filter = filter_columns(subject)
     clocks = sorted((each for each in columns if each.kind in HOURS), key=lambda c: c.name.lower() not in in_filter)
-    return [*others, *clocks[:_MOST_TIME_COLUMNS]]
+    return [*others, *clocks[:_MAX_TIME_COLUMNS]]
 
 
 def filter_columns(subject: Subject) -> set[str]:

@@ -17,12 +17,12 @@ from dq_core.sql.tables import ColumnFacts
 
 _ROWS_LOOKED_AT = 5000
 # A slice with more rows is sampled, unless its columns cannot make more cells than this.
-_MOST_CELLS = 5000
+_MAX_CELLS = 5000
 # Even then, an engine that groups row by row is given no more than this.
-_MOST_GROUPED_ROWS = 40_000
+_MAX_GROUPED_ROWS = 40_000
 # A sample of keys is made large enough to hold this many duplicates, but has no more keys than this.
 _WANTED_DUPLICATES = 100
-_MOST_KEYS = 20_000
+_MAX_KEYS = 20_000
 _BLANK = t.Text("")
 
 Lines = Mapping[Breakdown, Sequence[Line]]
@@ -140,7 +140,7 @@ class Cube:
             for part in _parts_of(side).values():
                 size, alike = self._known_size(part), today.get(part.when)
                 # A baseline is about as large as today, unless today has lost most of its rows.
-                if size is None and alike and alike > _MOST_CELLS:
+                if size is None and alike and alike > _MAX_CELLS:
                     size = alike
                 if size is None:
                     yield part
@@ -192,15 +192,15 @@ class Cube:
     def _share(self, part: Part, aggregates: Collection[Aggregate]) -> float:
         """The part of its rows to read."""
         cells = math.prod(self._values.get(name, 24) or 1 for name in self._names)
-        most = float(_MOST_CELLS)
-        if cells <= _MOST_CELLS:
-            most = _MOST_GROUPED_ROWS if part.rows.source.dialect.groups_slowly else math.inf
+        most = float(_MAX_CELLS)
+        if cells <= _MAX_CELLS:
+            most = _MAX_GROUPED_ROWS if part.rows.source.dialect.groups_slowly else math.inf
         size = self._sizes[part] or 1
         if not part.key:
             return min(1, most / size)
         keys = next(self._known[each] for each in aggregates if each.function == "DISTINCT")
         duplicates = max(size - float(exact(keys) or 0), 1)
-        most = max(most, min(_MOST_KEYS, size * _WANTED_DUPLICATES / duplicates))
+        most = max(most, min(_MAX_KEYS, size * _WANTED_DUPLICATES / duplicates))
         return min(1, most / size)
 
 

@@ -11,7 +11,7 @@ Cells = Sequence[int]
 _DAILY_SPREAD = 0.35
 # A segment's counts are tried at powers of this times what is expected.
 _FACTOR_STEP = 1.3
-_MOST_STEPS = 30
+_MAX_STEPS = 30
 # A segment must be this much likelier, as a natural logarithm, than a fault that is everywhere.
 _LEAST_EVIDENCE = 2.0
 _LEAST_LIFT = 2.0
@@ -102,11 +102,11 @@ class CountsMoved(Model):
 
     def score(self, cells: Cells, among: Cells) -> float:
         ratio = (total(self._found, cells) + 1e-9) / (total(self.size, cells) + 1e-9)
-        steps = max(1, min(_MOST_STEPS, round(self._sign * math.log(ratio, _FACTOR_STEP))))
+        steps = max(1, min(_MAX_STEPS, round(self._sign * math.log(ratio, _FACTOR_STEP))))
         best = total(self._gains(steps), cells)
         for direction in (-1, 1):
             while (
-                0 < steps + direction <= _MOST_STEPS and (next_ := total(self._gains(steps + direction), cells)) > best
+                0 < steps + direction <= _MAX_STEPS and (next_ := total(self._gains(steps + direction), cells)) > best
             ):
                 steps, best = steps + direction, next_
         return best

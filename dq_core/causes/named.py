@@ -1,6 +1,6 @@
 """The causes that a verdict already names, and that need no statement: failed groups, and vanished values."""
 
-from dq_core.causes.search import MOST_CAUSES
+from dq_core.causes.search import MAX_CAUSES
 from dq_core.causes.wording import Cause, Explanation, equality
 from dq_core.compile.checks import BoundCheck
 from dq_core.evaluate.readings import Verdict
@@ -12,7 +12,7 @@ def named_causes(bound_check: BoundCheck, verdict: Verdict) -> Explanation | Non
     if rule.group_by:
         return _of_groups(bound_check, verdict)
     column, values = str(next(iter(rule.terms[0].columns), "")), details.get("values", ())
-    if rule.terms[0].metric != "vanished_values" or not 0 < len(values) <= MOST_CAUSES:
+    if rule.terms[0].metric != "vanished_values" or not 0 < len(values) <= MAX_CAUSES:
         return None
     return Explanation(
         [Cause({column: each}, 1 / len(values), f"{equality(column, each)} has no rows") for each in values]
@@ -30,7 +30,7 @@ def _of_groups(bound_check: BoundCheck, verdict: Verdict) -> Explanation | None:
     }
     if len(groups) > 1 and shared:
         return Explanation([Cause(shared, 1, f"all {len(groups)} failed groups are in {_name(shared)}")])
-    if len(groups) > MOST_CAUSES:
+    if len(groups) > MAX_CAUSES:
         return None
     causes = []
     for each in groups:

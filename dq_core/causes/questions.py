@@ -17,7 +17,7 @@ from dq_core.sql.node import Node
 from dq_core.timevars.base import shift
 
 # Each is one more scan of the table.
-_MOST_BASELINES = 4
+_MAX_BASELINES = 4
 # A rule with a fixed threshold has no baseline of its own. The first of these days that has rows is used.
 _DAYS_BACK = (7, 1)
 _EXTREMES = ("min", "max", "min_length", "max_length", "median", "percentile")
@@ -81,7 +81,7 @@ def question_for(bound_check: BoundCheck, verdict: Verdict, at_base: AtBase) -> 
     if bound_check.buckets:
         return None
     if rule.over_time and not subject.metric.startswith("duplicate"):
-        return _over_time(bound_check, verdict.compared_with[:_MOST_BASELINES], at_base)
+        return _over_time(bound_check, verdict.compared_with[:_MAX_BASELINES], at_base)
     if subject.metric.startswith(("missing", "invalid", "violation", "orphan", "duplicate")):
         return _of_failed_rows(bound_check)
     earlier = [shift(bound_check.base, days=-days) for days in _DAYS_BACK]

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from dq_core.causes.models import Cells, Model, total
 from dq_core.plan.breakdowns import Texts
 
-MOST_CAUSES = 3
-_MOST_COLUMNS = 3
+MAX_CAUSES = 3
+_MAX_COLUMNS = 3
 # Only so many segments are divided further at each depth.
 _BEAM = 10
 # A score is multiplied by this for each column, so that of two equal segments the simpler wins.
 _COLUMN_COST = 0.99
 _PAIR_COST = 0.8
-_FEWEST_VALUES_FOR_A_PAIR = 3
+_MIN_VALUES_FOR_A_PAIR = 3
 # As parts of the fault.
 _LEAST_SHARE = 0.1
 _LEAST_FIRST_SHARE = 0.2
@@ -57,7 +57,7 @@ def find_segments(keys: Sequence[Texts], model: Model, clocks: Collection[int]) 
         each for each in rivals if each.conditions < best.conditions and each.score >= _SIMPLER_SCORE * best.score
     ]
     for rival in [*simpler, *(each for each in rivals if each.score >= _RIVAL_SCORE * best.score)]:
-        if len(found) < MOST_CAUSES and all(rival.cells != each.cells for each in found):
+        if len(found) < MAX_CAUSES and all(rival.cells != each.cells for each in found):
             found.append(rival)
     return found
 
@@ -73,7 +73,7 @@ class _Search:
         model = self._model
         found: dict[frozenset[Condition], Segment] = {}
         parents = [Segment(frozenset(), among)]
-        for depth in range(1, _MOST_COLUMNS + 1):
+        for depth in range(1, _MAX_COLUMNS + 1):
             level = {}
             for conditions, cells in (child for parent in parents for child in self._children(parent)):
                 if conditions not in level and total(model.excess, cells) >= _LEAST_SHARE * self._fault:
@@ -93,7 +93,7 @@ class _Search:
         by_column: dict[int, list[Segment]] = defaultdict(list)
         for segment in (each for each in ranked if len(each.conditions) == 1):
             [(position, _)] = segment.conditions
-            if self._values[position] >= _FEWEST_VALUES_FOR_A_PAIR and position not in self._clocks:
+            if self._values[position] >= _MIN_VALUES_FOR_A_PAIR and position not in self._clocks:
                 by_column[position].append(segment)
         pairs = [(own[:2], [*own[0].cells, *own[1].cells]) for own in by_column.values() if len(own) > 1]
         scored = [(self._model.score(cells, among) * _PAIR_COST, pair, cells) for pair, cells in pairs]

@@ -30,7 +30,7 @@ class Statement:
     sql: str
     full_scan: bool = False
     # No more rows than this are wanted.
-    most_rows: int | None = None
+    max_rows: int | None = None
     # Whether each row ends with the number of rows, which the engine checks and takes off.
     counted: bool = False
     # Whether fewer rows than there are will do.

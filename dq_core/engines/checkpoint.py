@@ -11,8 +11,8 @@ from dq_core.engines.rows import Rows, cell_from_json, cell_to_json
 from dq_core.errors import RuleError, or_error
 
 # Airflow keeps a deferred task's checkpoint in its own database, so the results in it must stay small.
-MOST_KEPT_BYTES = 1_000_000
-_MOST_KEPT_ROWS = 20_000
+MAX_KEPT_BYTES = 1_000_000
+_MAX_KEPT_ROWS = 20_000
 
 
 @dataclass
@@ -65,10 +65,10 @@ class KeptResults:
             self._store(name, {"sql": sql, "error": str(result), "reason": result.reason})
             return reply
         rows = iter(result.rows)
-        first = or_error(lambda: list(islice(rows, _MOST_KEPT_ROWS)))
+        first = or_error(lambda: list(islice(rows, _MAX_KEPT_ROWS)))
         if isinstance(first, RuleError):
             return self._kept(name, Reply(sql, first))
-        if len(first) == _MOST_KEPT_ROWS:
+        if len(first) == _MAX_KEPT_ROWS:
             self.overflowed = True
         else:
             cells = [list(map(cell_to_json, row)) for row in first]
@@ -77,7 +77,7 @@ class KeptResults:
 
     def _store(self, name: str, stored: dict[str, Any]) -> None:
         self._bytes += len(json.dumps(stored))
-        if self._bytes > MOST_KEPT_BYTES:
+        if self._bytes > MAX_KEPT_BYTES:
             self.overflowed = True
         else:
             self.replies[name] = stored

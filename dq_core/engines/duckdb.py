@@ -163,7 +163,7 @@ class DuckDbSession(Session):
         with self._guarded(statement.sql) as connection:
             connection.execute(statement.sql)
         return Rows(
-            [column[0] for column in connection.description], islice(self._fetched(statement.sql), statement.most_rows)
+            [column[0] for column in connection.description], islice(self._fetched(statement.sql), statement.max_rows)
         )
 
     def _fetched(self, sql: str) -> Iterator[Sequence[Any]]:

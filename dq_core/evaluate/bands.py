@@ -16,10 +16,10 @@ _SPACING_POINTS = 7  # The usual time between runs is read from this many of the
 _FREQUENT_RUN_HOURS = 2  # A last gap this short shows that runs have become frequent.
 _DAILY_RUN_HOURS = 16  # Runs further apart than this count as daily, whatever their time of day.
 _LEAST_REACH_HOURS = 0.5
-_MOST_DAYS = 56
+_MAX_DAYS = 56
 # Frequent runs with too few earlier days use their latest points instead.
 _FREQUENT_MIN_POINTS = 3 * MIN_POINTS
-_FREQUENT_MOST_POINTS = 48
+_MAX_FREQUENT_POINTS = 48
 _FREQUENT_WIDEST_BAND = 0.6  # From low to high, as a share of the expected value.
 
 # Telling what kind of series it is.
@@ -49,7 +49,7 @@ _WEEKLY_SLOPE_POINTS = 42
 _WEEKLY_SLOPE_MIN_PAIRS = 5
 _PLAIN_SLOPE_POINTS = 14
 _TREND_COST = 2  # A model's errors are multiplied by 1 + cost / points.
-_MOST_RHYTHM_COST = 2
+_MAX_RHYTHM_COST = 2
 _LINEAR_HANDICAP = 1.3  # The log scale is preferred, since most errors are a share of the value.
 _ERROR_CAP_MEDIANS = 8
 _HARMLESS_ERROR = 0.02  # An error below this share of the value is never an incident.
@@ -115,13 +115,13 @@ def expected_band(history: Sequence[tuple[datetime, float]], at: datetime) -> Ba
     reach = _reach_hours([when for when, _ in known], at)
     daily = _one_point_a_day(known, at, reach)
     if len(daily) >= MIN_POINTS:
-        band = _band(daily[-_MOST_DAYS:], at.weekday())
+        band = _band(daily[-_MAX_DAYS:], at.weekday())
         return replace(band, method=f"{band.method} at this time of day") if band and reach < 24 else band
     if len(known) < _FREQUENT_MIN_POINTS:
         return None
     latest = [
         _Point((when.replace(tzinfo=None) - clock) / timedelta(days=1), 0, value)
-        for when, value in known[-_FREQUENT_MOST_POINTS:]
+        for when, value in known[-_MAX_FREQUENT_POINTS:]
     ]
     band = _band(latest, 0)
     # A daily rhythm that is not yet learnt would pass for noise, and the band would let anything through.
@@ -135,7 +135,7 @@ def comparable_times(history: Sequence[tuple[datetime, float]], at: datetime) ->
         return []
     numbered = [(when.astimezone(at.tzinfo), float(number)) for number, when in enumerate(times)]
     reach = _reach_hours([when for when, _ in numbered], at)
-    return [times[int(point.value)] for point in _one_point_a_day(numbered, at, reach)][-_MOST_DAYS:]
+    return [times[int(point.value)] for point in _one_point_a_day(numbered, at, reach)][-_MAX_DAYS:]
 
 
 def comparable_values(history: Sequence[tuple[datetime, float]], at: datetime) -> list[float]:
@@ -295,7 +295,7 @@ def _fit(points: list[_Point], weekday: int, slope: float, rhythm: str, logged: 
     for i, value in enumerate(values):
         start = max(0, i - _LEVEL_POINTS)
         errors.append(value - median(values[start:i] + values[i + 1 : start + _LEVEL_POINTS + 1]))
-    cost = min(len(set(rhythm)) - 1, _MOST_RHYTHM_COST)
+    cost = min(len(set(rhythm)) - 1, _MAX_RHYTHM_COST)
     if slope:
         cost += _TREND_COST
     handicap = 1 + cost / len(points)

@@ -12,11 +12,11 @@ Sums = Mapping[int, tuple[int, ...]]
 _EMPTY = (0, 0)
 
 # A statement lists no more buckets than this.
-MOST_LISTED = 10_000
-MOST_PARTS = 100_000
+MAX_LISTED = 10_000
+MAX_PARTS = 100_000
 # With more keys that differ, too many parts would differ to be listed.
-_MOST_KEYS_TO_DIVIDE = 8000
-_FEWEST_PARTS = 3
+_MAX_KEYS_TO_DIVIDE = 8000
+_MIN_PARTS = 3
 
 
 class Buckets:
@@ -52,10 +52,10 @@ class Buckets:
             return None
         # Keys fall into buckets as by chance.
         keys = -BUCKETS * math.log(1 - differing / BUCKETS)
-        lines = min(math.sqrt(keys * self.rows_in(self.closed)), MOST_PARTS - differing)
+        lines = min(math.sqrt(keys * self.rows_in(self.closed)), MAX_PARTS - differing)
         # Odd, since ids often go up in even steps.
         parts = int(lines / differing) | 1
-        return BUCKETS * parts if parts >= _FEWEST_PARTS and keys <= _MOST_KEYS_TO_DIVIDE else None
+        return BUCKETS * parts if parts >= _MIN_PARTS and keys <= _MAX_KEYS_TO_DIVIDE else None
 
     def divide(self, modulus: int, parts: tuple[Sums, Sums]) -> None:
         """Takes the sums of the closed buckets' parts."""
@@ -65,16 +65,16 @@ class Buckets:
                 rows, sum_so_far = added.get(part % BUCKETS, _EMPTY)
                 added[part % BUCKETS] = rows + count, sum_so_far + total
             self.moved |= {bucket for bucket in self.closed if before.get(bucket) != added.get(bucket)}
-        if len(differing := _differing(parts)) <= MOST_LISTED:
+        if len(differing := _differing(parts)) <= MAX_LISTED:
             self._sums, self.modulus, self.closed = parts, modulus, differing
 
-    def to_open(self, most_rows: int) -> list[int]:
-        """Picks closed buckets that together hold no more than `most_rows` rows."""
+    def to_open(self, max_rows: int) -> list[int]:
+        """Picks closed buckets that together hold no more than `max_rows` rows."""
         chosen = []
         for bucket in self.closed:
-            if (rows := self.rows_in([bucket])) <= most_rows:
+            if (rows := self.rows_in([bucket])) <= max_rows:
                 chosen.append(bucket)
-                most_rows -= rows
+                max_rows -= rows
         return chosen
 
     def sample_beside(self, opened: Collection[int]) -> list[int]:
@@ -85,7 +85,7 @@ class Buckets:
         sample: list[int] = []
         for bucket in sorted(agreeing, key=lambda each: self._sums[0][each][1] % BUCKETS):
             sound += self.rows_in([bucket])
-            if sound > SAMPLE_ROWS or len(opened) + len(sample) >= MOST_LISTED:
+            if sound > SAMPLE_ROWS or len(opened) + len(sample) >= MAX_LISTED:
                 break
             sample.append(bucket)
         return sample

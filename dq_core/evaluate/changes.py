@@ -21,7 +21,7 @@ from dq_core.result import SEVERITY_ORDER, Status
 from dq_core.spec.assertion import Change
 from dq_core.spec.model import Rule
 
-_MOST_TIMES_LISTED = 31
+_MAX_TIMES_LISTED = 31
 
 
 @dataclass(frozen=True)
@@ -250,5 +250,5 @@ def _details(compared: _Compared) -> dict[str, Any]:
         **infinity(compared.change),
         "points": len(chosen.points),
         "status": compared.status,
-        "base_times": [at.isoformat() for at, _ in chosen.points[:_MOST_TIMES_LISTED]],
+        "base_times": [at.isoformat() for at, _ in chosen.points[:_MAX_TIMES_LISTED]],
     }

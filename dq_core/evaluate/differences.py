@@ -21,7 +21,7 @@ SAMPLE_ROWS = 2000
 _SAMPLE_CHARACTERS = 10_000_000
 _FIELDS_IN_MESSAGE = 5
 # Fewer keys can gather in any segment by chance.
-_FEWEST_KEYS_FOR_A_CAUSE = 3
+_MIN_KEYS_FOR_A_CAUSE = 3
 
 Row = tuple[Text, ...]
 # A field that differs, with the primary's value and the reference's.
@@ -68,7 +68,7 @@ class Differences:
     diff: DifferingKeys
     # The values that an opened row has after its key: the fields, then other columns that may name a cause.
     shown: Sequence[Pair]
-    most_listed: int
+    max_listed: int
     # The number of keys that differ is from `least` to `most`. `doubt` says why, where those are not equal.
     least: int = 0
     most: int = 0
@@ -110,7 +110,7 @@ class Differences:
             self.kinds[kind] += 1
             self.fields.update(pair.name for pair, _, _ in changes)
             self.differing.add(version.key, (texts[0] or [version.text])[0])
-            if len(self.listed) < self.most_listed:
+            if len(self.listed) < self.max_listed:
                 self.listed.append(DifferingKey(version.key, kind, (mine, theirs), changes))
         return counts
 
@@ -182,4 +182,4 @@ def _kind(mine: int, theirs: int) -> Difference:
 
 def has_enough_for_a_cause(check: Check, differing_keys: int) -> bool:
     """Whether so many keys are enough to look for a cause. With `explainBy`, one is."""
-    return differing_keys >= (1 if check.explain_by else _FEWEST_KEYS_FOR_A_CAUSE)
+    return differing_keys >= (1 if check.explain_by else _MIN_KEYS_FOR_A_CAUSE)

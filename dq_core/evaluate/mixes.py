@@ -58,7 +58,7 @@ def _accepted_today(timeline: Timeline) -> list[tuple[datetime, Point]]:
 def judge_mix(bound_check: BoundCheck, counted: Mapping[GroupKey, Value | None], timeline: Timeline) -> Judgement:
     rule = bound_check.check.rule
     assert isinstance(rule.over_time, MixChange)
-    most_days, today = rule.over_time.days, _by_group(counted)
+    max_days, today = rule.over_time.days, _by_group(counted)
     split_points: dict[float, Mapping[GroupKey, Counts]] = {}
 
     def groups_at(at: datetime, point: Point) -> Mapping[GroupKey, Counts]:
@@ -72,7 +72,7 @@ def judge_mix(bound_check: BoundCheck, counted: Mapping[GroupKey, Value | None],
             _Day(at, groups_at(at, point).get(group, {}), bool(point.accepted and group in point.breaches))
             for at, point in sound_days(timeline, group)
         )
-        return list(islice((day for day in days if day.counts), most_days))
+        return list(islice((day for day in days if day.counts), max_days))
 
     if not rule.group_by:
         return _judge_whole(bound_check, _Day(timeline.base, today.get(WHOLE, {})), days_of(WHOLE))

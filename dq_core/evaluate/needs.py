@@ -17,7 +17,7 @@ from dq_core.spec.model import MixChange, Rule
 _YESTERDAY = Baseline("ago")
 _ANOMALY_WINDOW = Baseline("avg", 56)
 _SLACK = timedelta(hours=1)
-_MOST_STEPS_MEASURED = 7
+_MAX_STEPS_MEASURED = 7
 
 
 def reach(rule: Rule, base: datetime) -> int:
@@ -50,7 +50,7 @@ def needs_older_points(rule: Rule, timeline: Timeline, read_from: int) -> bool:
 
 def _needs_older(baseline: Baseline, timeline: Timeline, read_from: int) -> bool:
     keys = expected_groups(baseline, timeline)
-    most_skipped = 0
+    max_skipped = 0
     for key in keys:
         chosen = choose(baseline, timeline, key)
         if not chosen.is_enough or not all(timeline.point(at).judged for at, _ in chosen.points):
@@ -58,9 +58,9 @@ def _needs_older(baseline: Baseline, timeline: Timeline, read_from: int) -> bool
         then = timeline.as_of_first_breach(key) if baseline.is_window else None
         if then and targets(baseline, then.base)[-1].at.timestamp() < read_from:
             return True
-        most_skipped = max(most_skipped, chosen.skipped)
-    last_step = 1 + most_skipped
-    if most_skipped and not baseline.is_window:
+        max_skipped = max(max_skipped, chosen.skipped)
+    last_step = 1 + max_skipped
+    if max_skipped and not baseline.is_window:
         last_step += GROWTH_STEPS
     return not keys or targets(baseline, timeline.base, last_step)[-1].at.timestamp() < read_from
 
@@ -111,7 +111,7 @@ def _missing_steps(baseline: Baseline, timeline: Timeline, after_failure: bool, 
             if point.accepted or not point.breaches or len(point.keys) > len(point.breaches):
                 return
             continue
-        if not timeline.can_measure(target) or missing == _MOST_STEPS_MEASURED:
+        if not timeline.can_measure(target) or missing == _MAX_STEPS_MEASURED:
             return
         missing += 1
         yield target

@@ -13,7 +13,7 @@ _ALL_DIGITS = 900
 _WHOLE, _ENDLESS = Context(prec=_ALL_DIGITS), Context(prec=28)
 _DIGITS, _ESTIMATE_DIGITS = 6, 4
 _PLACES_KEPT = 4
-_MOST_MORE_DIGITS = 80
+_MAX_EXTRA_DIGITS = 80
 
 
 def decimal_text(value: Value | None) -> str | None:
@@ -78,7 +78,7 @@ def _rounded(value: Fraction, digits: int, bounds: Iterable[Fraction]) -> str:
     number = _WHOLE.divide(Decimal(value.numerator), Decimal(value.denominator))
     sides = {bound: _side(value, bound) for bound in bounds}
     least = max(digits, number.adjusted() + 1)
-    for precision in range(least, least + _MOST_MORE_DIGITS):
+    for precision in range(least, least + _MAX_EXTRA_DIGITS):
         rounded = number.normalize(Context(prec=precision))
         if all(_side(Fraction(rounded), bound) == side for bound, side in sides.items()):
             break

@@ -13,7 +13,7 @@ from dq_core.result import Status
 from dq_core.spec.model import SchemaChange
 
 _DISPLAY_WIDTH = re.compile(r"^((?:tiny|small|medium|big)?int|year)\(\d+\)")
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 
 
 def expected_schema(timeline: Timeline) -> tuple[datetime, Point] | None:
@@ -74,5 +74,5 @@ def without_display_width(type_name: str) -> str:
 
 
 def listed(columns: list[str]) -> str:
-    more = ", ..." if len(columns) > _MOST_NAMED else ""
-    return ", ".join(columns[:_MOST_NAMED]) + more
+    more = ", ..." if len(columns) > _MAX_NAMED else ""
+    return ", ".join(columns[:_MAX_NAMED]) + more

@@ -12,7 +12,7 @@ from dq_core.evaluate.bands import MEDIAN_ERROR_TO_SIGMA, MIN_POINTS, Band, comp
 _SIGMAS = 4.5
 _CHANCE_SIGMAS = 4.5
 # The band holds from so many to so many times the odds of all but the most extreme points.
-_BURST_ROOM, _MOST_BURST_ROOM = 2.5, 4
+_BURST_ROOM, _MAX_BURST_ROOM = 2.5, 4
 _POINTS_FOR_EACH_EXTREME = 20
 _UNSETTLED_POINTS = 21
 # It reaches no further than this part of the way from those points to 100%, or to 0.
@@ -51,7 +51,7 @@ def share_band(history: Sequence[tuple[datetime, float]], at: datetime, rows: in
     # The latest points do not raise the ceiling, or a share that creeps up would take it along.
     settled = sorted(oldest_first[: max(MIN_POINTS, len(values) - _UNSETTLED_POINTS)])
     usual_worst = math.log(_odds(settled[-1 - len(settled) // _POINTS_FOR_EACH_EXTREME], rows))
-    high = min(high, usual_worst + room * math.log(_MOST_BURST_ROOM))
+    high = min(high, usual_worst + room * math.log(_MAX_BURST_ROOM))
     expected = _share(min(centre, high), rows)
     low = min(low, high)
     most, least = max(most, expected), min(least, expected)

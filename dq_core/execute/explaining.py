@@ -33,10 +33,10 @@ from dq_core.sql.tables import ColumnFacts
 log = logging.getLogger(__name__)
 
 # Each costs a scan or more.
-_MOST_CHECKS_A_TABLE = 5
-_MOST_LINES = 100_000
+_MAX_CHECKS_PER_TABLE = 5
+_MAX_LINES = 100_000
 # Fewer can gather anywhere by chance.
-_FEWEST_BAD_ROWS = 3
+_MIN_BAD_ROWS = 3
 # A statement gets so many seconds, or twice what the run has taken if that is more.
 _SECONDS, _JOB_SECONDS = 30, 600
 
@@ -83,12 +83,12 @@ class Explainer:
         keys = bound_check.groups.by if bound_check.groups else ()
         if named and excluded.isdisjoint(column.name.lower() for key in keys for column in t.columns_in(key)):
             _note(outcome, named)
-        if named or len(questions) == _MOST_CHECKS_A_TABLE:
+        if named or len(questions) == _MAX_CHECKS_PER_TABLE:
             return
         question = question_for(bound_check, outcome.verdict, partial(self._at_base, outcome.check))
         if not question:
             return
-        is_few = not question.baselines and (_fault(question, outcome) or math.inf) < _FEWEST_BAD_ROWS
+        is_few = not question.baselines and (_fault(question, outcome) or math.inf) < _MIN_BAD_ROWS
         if is_few and not outcome.check.explain_by:
             return
         if columns := candidates(question, excluded):
@@ -112,7 +112,7 @@ class Explainer:
 
     def _send(self, by_cube: dict[Cube, list[Breakdown]]) -> Found:
         breakdowns = [breakdown for each in by_cube.values() for breakdown in each]
-        return break_down(breakdowns, self._sessions, self._rounds, _MOST_LINES)
+        return break_down(breakdowns, self._sessions, self._rounds, _MAX_LINES)
 
     def _plan(self, cube: Cube, first: list[Breakdown], found: Found, second: dict[Cube, list[Breakdown]]) -> None:
         second[cube] = cube.second_statement(_lines(first, found))

@@ -23,8 +23,8 @@ class Findings:
         self.diff, self.checks = diff, bound_checks
         # The checks for which a cause is looked for if they fail.
         self.explaining = [each for each in bound_checks if each.check.explains]
-        most_listed = max(each.check.rule.sampling.limit for each in bound_checks)
-        self.differences = Differences(diff, diff.fields, most_listed)
+        max_listed = max(each.check.rule.sampling.limit for each in bound_checks)
+        self.differences = Differences(diff, diff.fields, max_listed)
         self.cells: dict[Measure, object] = {}
 
     def reading(self, bound_check: BoundCheck) -> Reading:

@@ -29,7 +29,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 # With more rows that may differ, the plain plan does better: it can often decide without reading them all.
-MOST_ROWS = 100_000
+MAX_ROWS = 100_000
 
 # Each `yield` hands over one round's requests, and gets their answers back.
 Steps = Generator[list[Request[Any]], Answers, T]
@@ -145,7 +145,7 @@ class JoinedReconciliation:
         """Starts from the larger side. Then one join is enough, unless each side has keys that the other lacks."""
         counts = self._findings.differences.rows
         larger, smaller = (0, 1) if counts[0] >= counts[1] else (1, 0)
-        first = yield from self._ask(self._join.unequal_rows(larger, MOST_ROWS + 1), partial(_store, opened, larger))
+        first = yield from self._ask(self._join.unequal_rows(larger, MAX_ROWS + 1), partial(_store, opened, larger))
         pairs = counts[larger] - first.with_no_partner
         left_over = counts[smaller] - pairs
         _refuse_too_many(first.rows + max(left_over, 0))
@@ -167,7 +167,7 @@ class JoinedReconciliation:
         # Rows fall evenly into the buckets. The seed makes a rerun give the same cause.
         wanted = max(1, min(BUCKETS, BUCKETS * SAMPLE_ROWS // found.rows[0]))
         buckets = random.Random(0).sample(range(BUCKETS), wanted)
-        yield from self._ask(self._join.equal_rows(buckets, MOST_ROWS), add_to_sample)
+        yield from self._ask(self._join.equal_rows(buckets, MAX_ROWS), add_to_sample)
 
     def _passes(self, bound_check: BoundCheck) -> bool:
         """Whether the count meets the check's thresholds. It is False for a rule over time, which is judged later."""
@@ -182,8 +182,8 @@ class JoinedReconciliation:
 
 
 def _refuse_too_many(rows: int) -> None:
-    if rows > MOST_ROWS:
-        raise _GiveUpError(f"over {MOST_ROWS:,} rows may differ.")
+    if rows > MAX_ROWS:
+        raise _GiveUpError(f"over {MAX_ROWS:,} rows may differ.")
 
 
 def _store(opened: OpenedRows, side: int, result: Rows) -> _Listed:

@@ -26,12 +26,12 @@ from dq_core.plan.breakdowns import Breakdown
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 
-_MOST_ROUNDS = 3
+_MAX_ROUNDS = 3
 # Buckets with more rows are divided before they are opened. On MaxCompute that keeps a result out of the tunnel.
-_MOST_UNDIVIDED_ROWS = 9000
+_MAX_UNDIVIDED_ROWS = 9000
 # Where not all rows that may differ are opened, this many show what the differences are like.
 _EVIDENCE_ROWS = 100_000
-_MOST_CHANGED_KEYS = 100_000
+_MAX_CHANGED_KEYS = 100_000
 
 Answers = Sequence[Answer[Any]]
 
@@ -84,7 +84,7 @@ class Reconciliation:
         if self._buckets:
             self._differences.least, self._differences.most = self._buckets.bounds()
             self._differences.opened_rows = self._buckets.opened_rows
-        if self._error or self._rounds_done == _MOST_ROUNDS:
+        if self._error or self._rounds_done == _MAX_ROUNDS:
             self._finish()
 
     def _finish(self) -> None:
@@ -120,21 +120,21 @@ class Reconciliation:
         if not buckets.closed or all(policy.no_data(each, self.findings.reading(each)) for each in self._checks):
             return []
         rows = buckets.rows_in(buckets.closed)
-        if self._rounds_done == 1 and rows > _MOST_UNDIVIDED_ROWS and (modulus := buckets.finer_modulus()):
+        if self._rounds_done == 1 and rows > _MAX_UNDIVIDED_ROWS and (modulus := buckets.finer_modulus()):
             return self._for_finer_sums(buckets, modulus)
         chosen = self._to_open(buckets, rows)
         return self._for_rows(buckets, chosen) if chosen else []
 
     def _to_open(self, buckets: Buckets, rows: int) -> list[int]:
         """Picks the buckets to open: some at first, then the rest if a verdict needs them or they take little time."""
-        has_another_round = self._rounds_done + 1 < _MOST_ROUNDS
+        has_another_round = self._rounds_done + 1 < _MAX_ROUNDS
         if has_another_round and (some := buckets.to_open(_EVIDENCE_ROWS)):
             return some
         if not self._is_decided():
             return buckets.to_open(limits.ROWS_COMPARED_TO_DECIDE)
         # Finding the fields of a changed key takes far longer than matching a row.
         changed = self._differences.kinds["changed"] * rows / (buckets.opened_rows or 1)
-        if rows <= limits.ROWS_COMPARED and changed <= _MOST_CHANGED_KEYS:
+        if rows <= limits.ROWS_COMPARED and changed <= _MAX_CHANGED_KEYS:
             return buckets.closed
         return [] if buckets.opened_rows else buckets.to_open(_EVIDENCE_ROWS)
 

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # How often to start again when a table was replaced while it was being measured.
-_MOST_TRIES = 3
+_MAX_TRIES = 3
 _NOT_JUDGED = Verdict("error", None, "the rule was not run.", "not_run")
 
 
@@ -102,7 +102,7 @@ class Run:
         started = time.monotonic()
         self._sessions.describe_ahead(self._dry)
         self._spec = self._sessions.expanded(self._spec, self._bases, self._options.variables)
-        for tries_left in reversed(range(_MOST_TRIES)):
+        for tries_left in reversed(range(_MAX_TRIES)):
             outcomes, baselines = self._measure_and_judge()
             changed = {session: or_error(session.forget_changed_tables) for session in self._sessions}
             names = [str(table) for found in changed.values() if isinstance(found, list) for table in found]

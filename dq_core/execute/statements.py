@@ -14,7 +14,7 @@ def statement_for(work: Work) -> Statement:
     sql = work.source.dialect.statement(work.query)
     if isinstance(work, Cell):
         # Two rows are enough to tell that a query gives more than one.
-        return Statement(sql, work.full_scan, most_rows=2, query=work.query)
+        return Statement(sql, work.full_scan, max_rows=2, query=work.query)
     if isinstance(work, Rewrite):
         return Statement(sql, query=work.query, understood=work.understood)
     return Statement(sql, work.full_scan, counted=work.counted, query=work.query, understood=work.understood)

@@ -8,7 +8,7 @@ from functools import partial
 
 from dq_core.engines.rows import Rows
 from dq_core.errors import RuleError
-from dq_core.evaluate.buckets import MOST_PARTS
+from dq_core.evaluate.buckets import MAX_PARTS
 from dq_core.execute.breaking_down import statement_of
 from dq_core.execute.rounds import Answer, Request
 from dq_core.execute.sessions import Sessions
@@ -16,7 +16,7 @@ from dq_core.plan.breakdowns import Breakdown
 from dq_core.sql.catalog import Catalog
 
 # Both sides of one source, with room to spare.
-_MOST_LINES = 3 * MOST_PARTS
+_MAX_LINES = 3 * MAX_PARTS
 
 # By breakdown and bucket, its values. A breakdown that has no key is under the bucket 0.
 Summed = Mapping[Breakdown, Mapping[int, tuple[int, ...]]]
@@ -29,9 +29,9 @@ def requests_for(breakdowns: Sequence[Breakdown], sessions: Sessions) -> list[Re
     requests = []
     for source, own in by_source.items():
         session = sessions.of(source) if source.identity else None
-        statements = [statement_of(own, session.optimizer if session else None, _MOST_LINES)]
+        statements = [statement_of(own, session.optimizer if session else None, _MAX_LINES)]
         if session and session.verifies:
-            statements.append(replace(statement_of(own, None, _MOST_LINES), query=None))
+            statements.append(replace(statement_of(own, None, _MAX_LINES), query=None))
         requests += [Request(source, statement, partial(_read, own)) for statement in statements]
     return requests
 

@@ -20,7 +20,7 @@ Value = int | Fraction | float
 # BELOW and ABOVE are a percentile's neighbours. SHARDS is a bitmask of the shards that have a row.
 Function = Literal["COUNT", "DISTINCT", "MIN", "MAX", "SUM", "STDDEV_SAMP", "BELOW", "ABOVE", "SHARDS"]
 Cells = Mapping["Measure", object]
-_MOST_EXPONENT = 400
+_MAX_EXPONENT = 400
 
 
 class Slice(Node):
@@ -206,7 +206,7 @@ def exact(cell: object) -> int | Fraction | None:
         number = Decimal(cell.decode() if type(cell) is bytes else str(cell))
     except (InvalidOperation, UnicodeError):
         raise RuleError(f"expected a number, but got a value of type {type(cell).__name__}.", "bad_value") from None
-    if not number.is_finite() or (number and abs(number.adjusted()) > _MOST_EXPONENT):
+    if not number.is_finite() or (number and abs(number.adjusted()) > _MAX_EXPONENT):
         raise RuleError(f"the value is {number:.3}, which no threshold can judge.", "bad_value")
     top, bottom = number.as_integer_ratio()
     return top if bottom == 1 else Fraction(top, bottom)

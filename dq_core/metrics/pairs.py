@@ -36,7 +36,7 @@ _BY_TYPE = {
 NUMBERS = frozenset({Family.INTEGER, Family.BOOLEAN, Family.DECIMAL, *FLOATS})
 DATES = frozenset({Family.DATE, Family.DATETIME, Family.INSTANT})
 # The most places that every engine's DECIMAL has.
-_MOST_PLACES = 18
+_MAX_PLACES = 18
 # Equal values of these may differ in text: 1.0E7 and 10000000, or 19.899999618 and 19.9.
 _SPELT_APART = ({Family.TEXT, Family.DECIMAL}, {Family.FLOAT, Family.DECIMAL})
 
@@ -173,7 +173,7 @@ def _coarsened(side: Canonical, tolerance: Fraction, *, is_time: bool) -> Canoni
     if is_time:
         return replace(side, places=0) if tolerance >= 1 and side.form != Form.TEXT else side
     places = max(0, math.ceil(-math.log10(tolerance)))
-    if places > _MOST_PLACES or families <= {Family.INTEGER, Family.BOOLEAN}:
+    if places > _MAX_PLACES or families <= {Family.INTEGER, Family.BOOLEAN}:
         return side
     if side.places is not None:
         places = min(places, side.places)

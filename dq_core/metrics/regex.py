@@ -42,7 +42,7 @@ _CATEGORY = re.compile(r"\\[pP]\{(?:L[ulmot]?|N[dlo]?|P|S|Z|M)\}")
 _CONTROLS = {r"\t": "\t", r"\n": "\n", r"\r": "\r", r"\f": "\f"}
 _ANCHORS = {"^": "^", r"\A": "^", "$": r"\z", r"\z": r"\z", r"\Z": r"\z"}
 _GROUPS = {"(?=": "lookahead", "(?!": "lookahead", "(?<=": "lookbehind", "(?<!": "lookbehind", "(?>": "an atomic group"}
-_MOST_REPEATS = 1000
+_MAX_REPEATS = 1000
 _LAST_CHARACTER = 0x10FFFF
 
 
@@ -124,8 +124,8 @@ def _repeat(token: str, repeatable: bool) -> str:
     if len(token) > 1 and token.endswith("+"):
         raise _unshared(f"the possessive quantifier {token}")
     counts = [int(number[:9]) for number in re.findall("[0-9]+", token)]
-    if counts != sorted(counts) or max(counts, default=0) > _MOST_REPEATS:
-        raise Mistake(f"in the regex, {token} must count upwards, to {_MOST_REPEATS} at most.")
+    if counts != sorted(counts) or max(counts, default=0) > _MAX_REPEATS:
+        raise Mistake(f"in the regex, {token} must count upwards, to {_MAX_REPEATS} at most.")
     # Laziness never changes whether there is a match, and ICU can loop for ever on a lazy group.
     return token[0] + token[1:].removesuffix("?")
 

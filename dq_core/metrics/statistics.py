@@ -11,7 +11,7 @@ from dq_core.sql.node import Node
 from dq_core.sql.tables import Kind
 
 # A square has twice the places, and MaxCompute keeps 18.
-_MOST_EXACT_PLACES = 9
+_MAX_EXACT_PLACES = 9
 _ROOTS = Context(prec=28)
 
 
@@ -66,7 +66,7 @@ def percentile(subject: Subject) -> Quantity:
 def stddev(subject: Subject) -> Quantity:
     number, count = subject.number(), subject.aggregate("COUNT", subject.column)
     places = _places(subject)
-    if places is None or places > _MOST_EXACT_PLACES:
+    if places is None or places > _MAX_EXACT_PLACES:
         as_double = _to_be_summed(t.Arithmetic("*", number, t.Number("1E0")), Kind.DOUBLE)
         return EngineDeviation(count, subject.aggregate("STDDEV_SAMP", as_double))
     wide = t.Call("CAST", (t.Phrase((number, t.Word("AS"), t.Word(f"DECIMAL(38,{places})"))),))

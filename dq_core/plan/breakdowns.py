@@ -75,7 +75,7 @@ def key_of(column: t.Column, length: int | None) -> Node:
     return t.Exact(t.Call("SUBSTR", (t.AsText(column), t.ONE, t.Number(str(LONGEST_KEY)))))
 
 
-def stacked(breakdowns: Sequence[Breakdown], most_lines: int) -> t.Select:
+def stacked(breakdowns: Sequence[Breakdown], max_lines: int) -> t.Select:
     """One query for them all. Each of its rows is a breakdown's number, and then that breakdown's row as text."""
     queries = [each.query for each in breakdowns]
     width = max(len(query.items) for query in queries)
@@ -85,13 +85,13 @@ def stacked(breakdowns: Sequence[Breakdown], most_lines: int) -> t.Select:
         cells += [_EMPTY] * (width - len(cells))
         named = (t.Item(cell, f"dq_cell_{position}") for position, cell in enumerate(cells))
         parts.append(t.select(t.Item(t.Number(str(number)), "dq_part"), *named, source=query))
-    query = replace(t.select(t.STAR, source=t.UnionAll(tuple(parts))), limit=most_lines + 1)
+    query = replace(t.select(t.STAR, source=t.UnionAll(tuple(parts))), limit=max_lines + 1)
     if breakdowns[0].slices[0].source.dialect.truncates_silently:
         return t.select(t.STAR, t.Item(t.CountOver(), "dq_groups"), source=query)
     return query
 
 
-def unstacked(breakdowns: Sequence[Breakdown], rows: Iterable[Sequence[Any]], most_lines: int) -> list[list[Line]]:
+def unstacked(breakdowns: Sequence[Breakdown], rows: Iterable[Sequence[Any]], max_lines: int) -> list[list[Line]]:
     """Each breakdown's lines, from the rows of `stacked`."""
     found: list[list[Line]] = [[] for _ in breakdowns]
     for number, *cells in rows:
@@ -101,6 +101,6 @@ def unstacked(breakdowns: Sequence[Breakdown], rows: Iterable[Sequence[Any]], mo
         middle = start + len(breakdown.keys)
         line = Line(int(texts[0]) if start else 0, texts[start:middle], texts[middle : middle + len(breakdown.values)])
         found[int(number)].append(line)
-    if sum(map(len, found)) > most_lines:
-        raise RuleError(f"there are more than {most_lines:,} different segments.", "too_many_groups")
+    if sum(map(len, found)) > max_lines:
+        raise RuleError(f"there are more than {max_lines:,} different segments.", "too_many_groups")
     return found

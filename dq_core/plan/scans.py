@@ -16,7 +16,7 @@ from dq_core.sql.node import Node
 from dq_core.sql.shards import Shards
 from dq_core.sql.tables import Kind
 
-_MOST_DISTINCTS = 64
+_MAX_DISTINCTS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +169,7 @@ def _kept_apart(measure: Aggregate) -> object:
 
 def _short_enough(scan: Scan) -> list[Scan]:
     """Divides a scan of many slices until its WHERE, which names them all, is within the engine's limit."""
-    most = scan.source.dialect.most_conditions
+    most = scan.source.dialect.max_conditions
     slices = list(dict.fromkeys(measure.rows for measure in scan.measures)) if most else []
     if not most or len(slices) == 1 or sum(map(_count_comparisons, scan.query.where)) <= most:
         return [scan]
@@ -191,7 +191,7 @@ def _batches(measures: Iterable[Aggregate]) -> Iterator[tuple[Aggregate, ...]]:
     distincts = 0
     for measure in measures:
         distincts += measure.function == "DISTINCT"
-        if len(batch) == measure.rows.source.dialect.most_aggregates or distincts > _MOST_DISTINCTS:
+        if len(batch) == measure.rows.source.dialect.max_aggregates or distincts > _MAX_DISTINCTS:
             yield tuple(batch)
             batch, distincts = [], int(measure.function == "DISTINCT")
         batch.append(measure)

@@ -18,8 +18,8 @@ from dq_core.report.incidents import FailureGroup, first_cause, incidents
 from dq_core.report.text import base_time_text, tally
 from dq_core.result import SEVERITY_ORDER, CheckResult, Result, Status
 
-_MOST_HEADLINES = 3
-_MOST_WITHOUT_SEARCH = 10
+_MAX_HEADLINES = 3
+_MAX_CHECKS_WITHOUT_SEARCH = 10
 _TEMPLATES = Path(__file__).parent / "templates"
 _STYLE, _SCRIPT = (Markup((_TEMPLATES / name).read_text("utf-8")) for name in ("page.css", "page.js"))
 
@@ -46,7 +46,7 @@ class Report:
     # Not taken from `result`, since a shortened result may lack the check that decided it.
     status: Status
     # The most failed rows to show for each check. None shows all.
-    most_rows: int | None = None
+    max_rows: int | None = None
 
     @property
     def tables(self) -> list[str]:
@@ -56,11 +56,11 @@ class Report:
     def headlines(self) -> list[FailureGroup]:
         """The worst incidents that have a cause, or that several checks share."""
         found = incidents(self.result.checks)
-        return [each for each in found if each.checks[1:] or first_cause(each.first)][:_MOST_HEADLINES]
+        return [each for each in found if each.checks[1:] or first_cause(each.first)][:_MAX_HEADLINES]
 
     @property
     def is_long(self) -> bool:
-        return len(self.result.checks) > _MOST_WITHOUT_SEARCH
+        return len(self.result.checks) > _MAX_CHECKS_WITHOUT_SEARCH
 
     @property
     def counts(self) -> dict[Status, int]:

@@ -7,10 +7,10 @@ from fractions import Fraction
 
 from dq_core.result import SEVERITY_ORDER, CheckResult
 
-_MOST_VALUES = 3
+_MAX_VALUES = 3
 
 # Between these factors, a rise is told as "so many times the usual". Below them, it is a percentage.
-_FEWEST_TIMES, _MOST_TIMES = 3, 10**6
+_MIN_TIMES, _MAX_TIMES = 3, 10**6
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def commonest_values(check: CheckResult) -> str:
     counts = Counter(row[position] for row in sample.rows)
     if counts.keys() == {None}:
         return ""
-    repeated = ((value, count) for value, count in counts.most_common(_MOST_VALUES) if count > 1)
+    repeated = ((value, count) for value, count in counts.most_common(_MAX_VALUES) if count > 1)
     return ", ".join(f"{'NULL' if value is None else repr(value[:60])} ({count:,} times)" for value, count in repeated)
 
 
@@ -84,9 +84,9 @@ def _movement(check: CheckResult) -> str:
     if not (expected and found) or Fraction(expected) <= 0 or Fraction(found) < 0:
         return ""
     times = Fraction(found) / Fraction(expected)
-    if times > _MOST_TIMES:
+    if times > _MAX_TIMES:
         return ""
-    if times >= _FEWEST_TIMES:
+    if times >= _MIN_TIMES:
         return f"{check.metric} is {float(times):,.0f} times the usual"
     change = abs(float(times) - 1) * 100
     if 0 < times < 1:

@@ -26,7 +26,7 @@ _LOG_OFFSET = "0.123456789e0"
 _LN_2 = "0.6931471805599453e0"
 _LEAST_EXPONENT = -1022
 # A function of PostgreSQL takes 100.
-_MOST_ARGUMENTS = 90
+_MAX_ARGUMENTS = 90
 # The range in which a FLOAT has all of its 24 bits.
 _SINGLE_RANGE = "1.1754943508222875e-38 AND 3.5e38"
 
@@ -37,8 +37,8 @@ class CanonicalWriter:
     text_type: ClassVar[str] = "VARCHAR"
     double_type: ClassVar[str] = "DOUBLE"
     # Of the widest DECIMAL.
-    most_digits: ClassVar[int] = 38
-    most_places: ClassVar[int] = 18
+    max_digits: ClassVar[int] = 38
+    max_places: ClassVar[int] = 18
     # A function that spreads keys over buckets faster than SHA-256. It is used only if both sides have the same one.
     quick_hash: ClassVar[str | None] = None
     # Whether a DATETIME is an instant, which the engine shows in a zone that may not be the run's.
@@ -60,7 +60,7 @@ class CanonicalWriter:
     def row(self, node: RowText) -> str:
         parts = [self.part_of_row(part) for part in node.parts]
         while len(parts) > 1:
-            parts[:_MOST_ARGUMENTS] = [f"CONCAT_WS('{SEPARATOR}', {', '.join(parts[:_MOST_ARGUMENTS])})"]
+            parts[:_MAX_ARGUMENTS] = [f"CONCAT_WS('{SEPARATOR}', {', '.join(parts[:_MAX_ARGUMENTS])})"]
         return parts[0]
 
     def part_of_row(self, node: Canonical) -> str:
@@ -130,15 +130,15 @@ class CanonicalWriter:
             fits = f"ABS({double}) < 9.2e18 AND ROUND({double}) = {double}"
             digits = self.pointed(self.integer_text(double), has_fraction=False)
         else:
-            places = min(node.places, self.most_places)
-            fits = f"ABS({double}) < 1e{self.most_digits - places - 1}"
+            places = min(node.places, self.max_places)
+            fits = f"ABS({double}) < 1e{self.max_digits - places - 1}"
             digits = self.pointed(self.decimal_text(self.rounded(double, places)), has_fraction=None)
         # With a point too, as a decimal's NaN has.
         return f"CASE WHEN {fits} THEN {digits} ELSE {self.pointed(self._exact_float(double), has_fraction=False)} END"
 
     def rounded(self, double: str, places: int) -> str:
         """Rounds a double by its shortest text, so that 0.285 becomes 0.29 although the float is a little less."""
-        return f"CAST({self.as_text(double)} AS DECIMAL({self.most_digits},{places}))"
+        return f"CAST({self.as_text(double)} AS DECIMAL({self.max_digits},{places}))"
 
     def _exact_float(self, double: str) -> str:
         exponent = f"GREATEST(FLOOR(LN(ABS({double})) / {_LN_2} - {_LOG_OFFSET}), {_LEAST_EXPONENT})"

@@ -41,9 +41,9 @@ class Dialect:
     bills_by_job: ClassVar[bool] = False
     # What table_size gives.
     size_meaning: ClassVar[str]
-    most_aggregates: ClassVar[int] = 2000
+    max_aggregates: ClassVar[int] = 2000
     # How many comparisons one WHERE may hold.
-    most_conditions: ClassVar[int | None] = None
+    max_conditions: ClassVar[int | None] = None
     sorting_hint: ClassVar[str] = ""
     # From 0 to 1, and another for each row.
     random_number: ClassVar[str] = "RAND()"

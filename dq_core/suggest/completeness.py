@@ -18,7 +18,7 @@ _SHARED_LIMITS = (10, 20, 30, 50, 70, 90, 95, 99)
 
 # A segment is always there if it has so many rows on every ordinary day, and this part of all rows.
 _LEAST_ROWS, _LEAST_SHARE = 5, 0.01
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 # A segment that has the same number of rows on this part of the days needs no more than one.
 _STEADY_DAYS = 0.8
 
@@ -26,7 +26,7 @@ _STEADY_DAYS = 0.8
 _GROUP_SIZES = (10, 20, 50, 100, 500)
 _FAR_FROM_EMPTY = 0.75
 # Per-segment rules take five lines each.
-_MOST_SEGMENT_RULES = 2
+_MAX_SEGMENT_RULES = 2
 
 
 def missing_values(profile: Profile) -> Iterator[Suggestion]:
@@ -59,9 +59,9 @@ def expected_segments(profile: Profile) -> Iterator[Suggestion]:
     for column in profile.segment_columns if len(profile.ordinary) >= ENOUGH_DAYS else ():
         steady = always_there(profile, column)
         name, catches = typed_name(column.name), "a segment that sends no rows"
-        if len(steady) > _MOST_LISTED and len(steady) == len(_values(profile.days, column)):
+        if len(steady) > _MAX_LISTED and len(steady) == len(_values(profile.days, column)):
             yield Suggestion(f"vanished_values({name}) = 0", catches, days_without(profile, column, steady))
-        elif listed := sorted(_one_spelling_each(profile, column, list(filter(can_be_listed, steady)))[:_MOST_LISTED]):
+        elif listed := sorted(_one_spelling_each(profile, column, list(filter(can_be_listed, steady)))[:_MAX_LISTED]):
             rule: dict[str, object] = {"assertion": f"row_count(group_by={name}) > 0", "expectGroups": listed}
             yield Suggestion(rule, catches, days_without(profile, column, listed))
 
@@ -101,7 +101,7 @@ def filled_segments(profile: Profile) -> Iterator[Suggestion]:
     if len(profile.ordinary) < ENOUGH_DAYS:
         return
     found = filter(None, (_filled_in(profile, segment) for segment in profile.fine_columns))
-    yield from list(found)[:_MOST_SEGMENT_RULES]
+    yield from list(found)[:_MAX_SEGMENT_RULES]
 
 
 def _filled_in(profile: Profile, segment: ColumnFacts) -> Suggestion | None:

@@ -13,12 +13,12 @@ from dq_core.suggest.slices import typed_name
 
 _KINDS = (Kind.TEXT, Kind.INTEGER, *TIMES)
 # Each is one more set of keys in the server's memory: on the latest slice, and then on all of them.
-_MOST_TRIED, _MOST_KEPT = 24, 3
-_MOST_COLUMNS_COMBINED = 10
-_MOST_KEY_COLUMNS = 3
+_MAX_TRIED, _MAX_KEPT = 24, 3
+_MAX_COLUMNS_COMBINED = 10
+_MAX_KEY_COLUMNS = 3
 _WIDEST = 8
 # A set that repeats in more of the latest slice's rows than this is no key.
-_MOST_REPEATS = 0.005
+_MAX_REPEATS = 0.005
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def key_candidates(
     varying = [column for column, count in counts.items() if count > 1 and {column.name.lower()} not in enforced]
     named = [column for column in varying if looks_like_a_key(column) and counts[column] == rows]
     if named:
-        return [_key(past, (column,)) for column in named[:_MOST_KEPT]]
+        return [_key(past, (column,)) for column in named[:_MAX_KEPT]]
 
     def likelihood(columns: Sequence[ColumnFacts]) -> tuple[int, int, int]:
         """Columns that name things beat those that may be amounts. Then a set that could hardly be unique by chance."""
@@ -52,19 +52,19 @@ def key_candidates(
         return doubts + len(columns), doubts, math.prod(counts[each] for each in columns)
 
     parts = sorted((each for each in varying if each.kind in _KINDS), key=lambda each: likelihood([each])[0])
-    parts = [each for each in varying if each in parts[:_MOST_COLUMNS_COMBINED]]
+    parts = [each for each in varying if each in parts[:_MAX_COLUMNS_COMBINED]]
     sets = [
         columns
-        for size in range(1, _MOST_KEY_COLUMNS + 1)
+        for size in range(1, _MAX_KEY_COLUMNS + 1)
         for columns in combinations(parts, size)
-        if math.prod(counts[each] for each in columns) >= rows * (1 - _MOST_REPEATS)
+        if math.prod(counts[each] for each in columns) >= rows * (1 - _MAX_REPEATS)
         and not any(index <= {each.name.lower() for each in columns} for index in enforced)
     ]
-    tried = [_key(past, columns) for columns in sorted(sets, key=likelihood)[:_MOST_TRIED]]
+    tried = [_key(past, columns) for columns in sorted(sets, key=likelihood)[:_MAX_TRIED]]
     kept = []
     if tried:
         cells = past.measure({(): SliceQuery([key.share for key in tried], latest=1)})[()][-1][()]
-        kept = [key for key in tried if (key.share.evaluate(cells) or 0) <= _MOST_REPEATS][:_MOST_KEPT]
+        kept = [key for key in tried if (key.share.evaluate(cells) or 0) <= _MAX_REPEATS][:_MAX_KEPT]
     widest = sorted(varying, key=lambda column: -counts[column])[:_WIDEST]
     wide = tuple(column for column in varying if column in widest)
     is_enforced = any(index <= {each.name.lower() for each in wide} for index in enforced)

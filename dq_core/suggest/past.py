@@ -26,10 +26,10 @@ RuleData = str | dict[str, object]
 # For each slice, oldest first: the cells of each of its groups.
 Measured = list[dict[Texts, Cells]]
 
-_MOST_LINES = 300_000
-_MOST_HOURS = 7 * 24
+_MAX_LINES = 300_000
+_MAX_HOURS = 7 * 24
 # Each table costs statements of its own.
-_MOST_TABLES = 14
+_MAX_TABLES = 14
 _DAY, _HOUR = 86_400, 3600
 
 
@@ -81,7 +81,7 @@ class PastSlices:
                 # As where that day's table is gone.
                 continue
             found.setdefault(rows, at)
-            if len({each.table for each in found}) == _MOST_TABLES:
+            if len({each.table for each in found}) == _MAX_TABLES:
                 break
         self.slices = {at: rows for rows, at in reversed(found.items())}
 
@@ -93,7 +93,7 @@ class PastSlices:
         span, unit = max(offsets) - min(offsets), _HOUR if self.is_hourly else _DAY
         step = span // unit + 1 if unit < span < 28 * _DAY else 1
         if self.is_hourly:
-            yield from (shift(self.base, seconds=-_HOUR * n) for n in range(step, min(24 * days, _MOST_HOURS), step))
+            yield from (shift(self.base, seconds=-_HOUR * n) for n in range(step, min(24 * days, _MAX_HOURS), step))
         else:
             yield from (shift(self.base, days=-n) for n in range(step, days, step))
 
@@ -101,7 +101,7 @@ class PastSlices:
         """Measures the requests together. Raises RuleError if the statement fails."""
         plans = {name: list(self._breakdowns(request)) for name, request in requests.items()}
         breakdowns = [breakdown for plan in plans.values() for breakdown, _ in plan]
-        found = break_down(breakdowns, self._sessions, self._rounds, _MOST_LINES)
+        found = break_down(breakdowns, self._sessions, self._rounds, _MAX_LINES)
         position = {rows: number for number, rows in enumerate(self.slices.values())}
         measured: dict[Hashable, Measured] = {}
         for name, plan in plans.items():
@@ -119,7 +119,7 @@ class PastSlices:
     def bytes_of(self, request: SliceQuery) -> int:
         """What the engine would bill for the request. 0 where it cannot tell."""
         breakdowns = [breakdown for breakdown, _ in self._breakdowns(request)]
-        statement = or_error(statement_of, breakdowns, self.session.optimizer, _MOST_LINES)
+        statement = or_error(statement_of, breakdowns, self.session.optimizer, _MAX_LINES)
         [size] = [None] if isinstance(statement, RuleError) else self.session.estimate([statement])
         return size if isinstance(size, int) else 0
 
@@ -140,7 +140,7 @@ class PastSlices:
         by_table: dict[object, list[Slice]] = defaultdict(list)
         for rows in list(self.slices.values())[-(latest or 0) :]:
             by_table[rows.table].append(rows)
-        most = self.latest.source.dialect.most_conditions
+        most = self.latest.source.dialect.max_conditions
         for slices in by_table.values():
             each = sum(isinstance(node, t.Condition) for part in slices[0].where for node in part.walk())
             size = max(1, most // (2 * each)) if most and each else len(slices)

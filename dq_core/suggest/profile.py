@@ -19,13 +19,13 @@ from dq_core.suggest.names import DATE_PART, looks_like_a_key
 from dq_core.suggest.past import Measured, PastSlices, SliceQuery
 from dq_core.suggest.slices import guesses, names_a_day, typed_name
 
-MOST_COLUMNS = 100
+MAX_COLUMNS = 100
 _FORMATS = {"email": "mail|邮箱", "mobile": "mobile|phone|tel|手机", "idcard": "id_?card|身份证"}
 _FLOATS = (Kind.FLOAT, Kind.DOUBLE)
-_MOST_SEGMENT_COLUMNS = 8
+_MAX_SEGMENT_COLUMNS = 8
 # By so many of them, every other column is measured too.
-_MOST_FINE_COLUMNS = 3
-_MOST_SEGMENTS = {Kind.TEXT: 60, Kind.INTEGER: 12, Kind.BOOLEAN: 2}
+_MAX_FINE_COLUMNS = 3
+_MAX_SEGMENTS = {Kind.TEXT: 60, Kind.INTEGER: 12, Kind.BOOLEAN: 2}
 # A table may have one row a slice for each of its shops. Such a column has few values over several slices.
 _LOOKED_AT = 4
 # Of so many slices, one may be set aside as odd: a holiday, a storm or an incident.
@@ -34,7 +34,7 @@ _ODD_VOLUME, _ODD_SHARE, _ODD_SHARE_TIMES = 0.3, 0.1, 3
 # So many bad rows in a slice that is not small are not worth a red task.
 _STRAY_ROWS, _SMALL_SLICE = 2, 60
 # Of the scans of all slices that follow the first look, at the most.
-_SCANS = 4 + _MOST_FINE_COLUMNS
+_SCANS = 4 + _MAX_FINE_COLUMNS
 
 # For each of some things that are measured of a column, how to measure it.
 Quantities = dict[str, Quantity]
@@ -112,7 +112,7 @@ def profile_of(past: PastSlices, days: int) -> Profile:
     """Looks at the latest slices to choose what to measure, and then measures that on them all."""
     subject = past.subject
     in_filter = filter_columns(subject)
-    usable = [each for each in subject.table.columns or () if each.kind not in (Kind.OTHER, Kind.BIT)][:MOST_COLUMNS]
+    usable = [each for each in subject.table.columns or () if each.kind not in (Kind.OTHER, Kind.BIT)][:MAX_COLUMNS]
     columns = [each for each in usable if each.name.lower() not in in_filter]
     clock = None if past.is_hourly or not past.latest.times else _clock(subject, usable, in_filter)
     quantities = {column.name: _quantities(past, column) for column in usable}
@@ -131,9 +131,7 @@ def profile_of(past: PastSlices, days: int) -> Profile:
     )
     segment_columns = _segment_columns({column: counts[column] for column in columns}, sum(sizes))
     # A limit on the whole table is least likely to see a fault in one of these.
-    fine_columns = sorted(segment_columns, key=lambda each: (each.kind != Kind.TEXT, -counts[each]))[
-        :_MOST_FINE_COLUMNS
-    ]
+    fine_columns = sorted(segment_columns, key=lambda each: (each.kind != Kind.TEXT, -counts[each]))[:_MAX_FINE_COLUMNS]
 
     requests: dict[Hashable, SliceQuery] = {(): SliceQuery([*by_day, *(key.share for key in keys)])}
     in_segments = [quantities[each.name][name] for each in columns for name in ("missing", "empty")]
@@ -194,11 +192,11 @@ def _segment_columns(counts: Mapping[ColumnFacts, int], rows: int) -> list[Colum
         column
         for column, count in counts.items()
         if may_name_segments(column)
-        and 1 < count <= _MOST_SEGMENTS.get(column.kind, 0)
+        and 1 < count <= _MAX_SEGMENTS.get(column.kind, 0)
         and has_few_values(column, count, rows)
         and not (names_a_day(column) or DATE_PART.search(column.name))
     ]
-    return sorted(chosen, key=lambda column: (column.kind != Kind.TEXT, counts[column]))[:_MOST_SEGMENT_COLUMNS]
+    return sorted(chosen, key=lambda column: (column.kind != Kind.TEXT, counts[column]))[:_MAX_SEGMENT_COLUMNS]
 
 
 def _days(past: PastSlices, measured: Mapping[Hashable, Measured]) -> tuple[list[Day], list[datetime]]:

@@ -7,7 +7,7 @@ from dq_core.errors import RuleError, or_error
 from dq_core.evaluate.expectations import Expectations
 from dq_core.evaluate.schemas import without_display_width
 from dq_core.suggest.names import looks_like_a_key
-from dq_core.suggest.profile import MOST_COLUMNS, Profile
+from dq_core.suggest.profile import MAX_COLUMNS, Profile
 from dq_core.suggest.slices import typed_name
 from dq_core.suggest.suggestion import ENOUGH_DAYS, ENOUGH_ROWS, Suggestion, percent_limit
 
@@ -16,11 +16,11 @@ _LEAST_CHANGES = (25, 30, 40, 45)
 _FIXED_SIZE_CHANGE = 10
 _FIXED_SIZE_SPREAD = 1.03
 # A doubled load makes half of all rows duplicates.
-_MOST_DUPLICATES, _HIGHEST_LIMIT = 0.13, 40
+_MAX_DUPLICATES, _HIGHEST_LIMIT = 0.13, 40
 
 
 def schema(profile: Profile) -> Iterator[Suggestion]:
-    columns = (profile.past.subject.table.columns or ())[:MOST_COLUMNS]
+    columns = (profile.past.subject.table.columns or ())[:MAX_COLUMNS]
     # An ENUM's type lists its values, and one more would be no fault.
     types = {typed_name(c.name): "any" if "'" in c.type else without_display_width(c.type.lower()) for c in columns}
     yield Suggestion({"assertion": "schema", "columns": types}, "a lost or retyped column", can_be_tried=False)
@@ -65,7 +65,7 @@ def key(profile: Profile) -> Iterator[Suggestion]:
     worst, catches = max(repeats[best]), "rows that are loaded twice"
     if not worst and len(best.columns) == 1 and looks_like_a_key(best.columns[0]):
         yield Suggestion(f"duplicate_count({best.names}) = 0", catches)
-    elif worst <= _MOST_DUPLICATES and sum(day.rows for day in profile.days) >= ENOUGH_ROWS:
+    elif worst <= _MAX_DUPLICATES and sum(day.rows for day in profile.days) >= ENOUGH_ROWS:
         yield Suggestion(f"duplicate_percent({best.names}) < {min(limits[best], _HIGHEST_LIMIT)}%", catches)
 
 

@@ -13,10 +13,10 @@ from dq_core.suggest.profile import Profile, formats_of
 from dq_core.suggest.slices import names_a_day
 from dq_core.suggest.suggestion import ENOUGH_DAYS, ENOUGH_ROWS, Suggestion, for_columns, percent_limit
 
-_MOST_VALUES = 12
+_MAX_VALUES = 12
 # Texts whose lengths differ by no more than this are codes.
 _CODE_LENGTHS = 2
-_MOST_INVALID = 0.1
+_MAX_INVALID = 0.1
 # A range reaches this many times beyond the values seen. A wrong unit is usually 10, 60, 100 or 1,000 times.
 _ROOM, _LONG_TAIL_ROOM = 4, 10
 # A day's extreme that lies this many times further out than any other day's was a fault itself.
@@ -71,7 +71,7 @@ def _closed_list(profile: Profile, column: ColumnFacts) -> list[str]:
         {value for day in some for value in day.segments[column.name] if value}
         for some in (days[: len(days) // 2 + 1], days)
     )
-    return sorted(every) if early == every and 1 < len(every) <= _MOST_VALUES and all(map(can_be_listed, every)) else []
+    return sorted(every) if early == every and 1 < len(every) <= _MAX_VALUES and all(map(can_be_listed, every)) else []
 
 
 def _is_a_code(shortest: Sequence[float], longest: Sequence[float]) -> bool:
@@ -87,7 +87,7 @@ def _format(profile: Profile, column: ColumnFacts) -> Suggestion | None:
     for form in formats_of(profile, column):
         worst = max(profile.values(column, form))
         limit = percent_limit(3 * worst, profile.stray_share)
-        if worst < _MOST_INVALID and profile.values(column, "max"):
+        if worst < _MAX_INVALID and profile.values(column, "max"):
             rule = for_columns(f"{_INVALID} < {limit}%", [column], valid={"format": form})
             return Suggestion(rule, "values in another format")
     return None

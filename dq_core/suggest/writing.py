@@ -8,14 +8,14 @@ from textwrap import indent
 import yaml
 
 from dq_core.report.text import base_time_text, one_line
-from dq_core.suggest.profile import MOST_COLUMNS, Profile
+from dq_core.suggest.profile import MAX_COLUMNS, Profile
 from dq_core.suggest.slices import Guess, typed_name
 from dq_core.suggest.suggestion import ENOUGH_DAYS, Suggestion
 
 _WIDTH = 120
-_MOST_DAYS_NAMED = 3
+_MAX_DAYS_NAMED = 3
 # More empty slices than this are the table's habit, as on weekends.
-_MOST_EMPTY = 2
+_MAX_EMPTY = 2
 
 
 def spec_text(
@@ -29,7 +29,7 @@ def spec_text(
         lines.append(_yaml({"filter": dataset["filter"]}, 4))
     else:
         lines.append(_comment("No column seems to date the rows, so every run checks all of them.", 4))
-    if len(profile.empty) > _MOST_EMPTY:
+    if len(profile.empty) > _MAX_EMPTY:
         lines.append(_comment(f"{len(profile.empty)} earlier slices were empty. Remove this if that was a fault.", 4))
         lines.append(_yaml({"onEmpty": "warn"}, 4))
     if profile.is_panel:
@@ -48,18 +48,18 @@ def _heading(profile: Profile) -> Iterator[str]:
     if len(days) < ENOUGH_DAYS:
         yield _comment("Read each rule: so few slices cannot tell what is a law and what is chance.")
     if odd := [day for day in days if day.is_odd]:
-        named = " and ".join(f"{day.base:{_time_format(profile)}}" for day in odd[:_MOST_DAYS_NAMED])
+        named = " and ".join(f"{day.base:{_time_format(profile)}}" for day in odd[:_MAX_DAYS_NAMED])
         yield _comment(f"No limit is learnt from the runs of {named}, which were far from the rest.")
-    if len(table.columns or ()) > MOST_COLUMNS:
-        yield _comment(f"Only its first {MOST_COLUMNS} columns were looked at.")
+    if len(table.columns or ()) > MAX_COLUMNS:
+        yield _comment(f"Only its first {MAX_COLUMNS} columns were looked at.")
 
 
 def _record(profile: Profile, suggestion: Suggestion) -> str:
     if not suggestion.can_be_tried or len(profile.days) == 1:
         return ""
     fired = sorted(suggestion.fired or ())
-    named = ", ".join(f"{base:{_time_format(profile)}}" for base in fired[:_MOST_DAYS_NAMED])
-    more = ", ..." if len(fired) > _MOST_DAYS_NAMED else ""
+    named = ", ".join(f"{base:{_time_format(profile)}}" for base in fired[:_MAX_DAYS_NAMED])
+    more = ", ..." if len(fired) > _MAX_DAYS_NAMED else ""
     return f" Would have failed {len(fired)} of {len(profile.days)} runs" + (f": {named}{more}." if fired else ".")
 
 

@@ -21,7 +21,7 @@ from dq_core.timevars.base import parse_zone
 
 TASK_ID = "check"
 TAG, BROKEN_TAG = "data-quality", "broken-spec"
-_MOST_SHOWN = 10_000
+_MAX_SHOWN = 10_000
 
 
 class BrokenSpecOperator(DataQualityOperator):
@@ -164,7 +164,7 @@ def _task_arguments(keys: ScheduleKeys) -> dict[str, Any]:
 def _marked_broken(dag_id: str, mistakes: str, tags: set[str]) -> dict[str, Any]:
     """The DAG arguments that show a spec's mistakes in Airflow's UI."""
     # Indented, so that Markdown shows it as typed.
-    listed = "".join(f"\n    {line}" for line in mistakes[:_MOST_SHOWN].splitlines())
+    listed = "".join(f"\n    {line}" for line in mistakes[:_MAX_SHOWN].splitlines())
     return {
         "dag_display_name": f"{dag_id} (broken spec)",
         "description": excerpt(mistakes, 300),

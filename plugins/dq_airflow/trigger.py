@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 15.0
 # Polls that may fail in a row, each after its own retries, before a worker takes over.
-_MOST_FAILED_POLLS = 3
+_MAX_FAILED_POLLS = 3
 
 
 class Watched(TypedDict):
@@ -84,7 +84,7 @@ class JobsTrigger(BaseTrigger):
                 self.log.warning("Cannot poll MaxCompute: %s", error)
                 # STS tokens expire, and the connection may hold a new one by now.
                 self._services.clear()
-            if not running or failed_polls == _MOST_FAILED_POLLS:
+            if not running or failed_polls == _MAX_FAILED_POLLS:
                 return "unreachable" if running else "finished"
             soonest = min(job["deadline"] for job in running)
             if self.expiry:

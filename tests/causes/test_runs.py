@@ -105,7 +105,7 @@ def test_it_costs_nothing_on_a_pass_and_two_statements_on_a_failure(db):
 
 
 def test_a_large_slice_is_sampled_and_says_so(db, monkeypatch):
-    monkeypatch.setattr(cubes, "_MOST_CELLS", 600)
+    monkeypatch.setattr(cubes, "_MAX_CELLS", 600)
     today = changed([row for row in orders(DAY, 3500) if row["shop"] != "north"], EAST, amount=None)
     create(db, orders(DAY - timedelta(7), 3500) + today + [row for row in today if row["shop"] == "west"])
     rules = [f"{WEEK} row_count > -5%", "missing_count(amount) = 0", "duplicate_count(order_no) = 0"]

@@ -136,7 +136,7 @@ def test_a_table_that_is_swapped_during_a_deferral_is_measured_again(both):
 
 
 def test_results_too_big_to_keep_make_the_run_wait_rather_than_ask_again(both, monkeypatch):
-    monkeypatch.setattr("dq_core.engines.checkpoint.MOST_KEPT_BYTES", 100)
+    monkeypatch.setattr("dq_core.engines.checkpoint.MAX_KEPT_BYTES", 100)
     assert both.go() is not None
     assert max(both.sent.values()) == 1
 

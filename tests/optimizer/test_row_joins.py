@@ -268,7 +268,7 @@ def test_the_plain_plan_takes_over_unless_the_join_was_killed(db, monkeypatch, r
 
 @pytest.mark.parametrize("theirs", [numbered(value="y"), numbered(6), numbered(3, ROWS + 3)])
 def test_the_plain_plan_takes_over_when_too_many_rows_differ(db, monkeypatch, theirs):
-    monkeypatch.setattr(joining, "MOST_ROWS", 5)
+    monkeypatch.setattr(joining, "MAX_ROWS", 5)
     fill(db, numbered(), theirs)
     result = both_ways(db)
     assert (int(result.checks[0].value) > 5, is_by_join(result)) == (True, False)

@@ -274,7 +274,7 @@ def test_custom_queries_on_a_big_table_run_side_by_side(db):
 
 
 def test_a_small_slice_of_a_big_table_keeps_to_one_connection(db, monkeypatch):
-    monkeypatch.setattr(lanes, "FEWEST_ROWS_TO_DIVIDE", 100)
+    monkeypatch.setattr(lanes, "MIN_ROWS_TO_DIVIDE", 100)
     fill(db, IN_ORDER)
     assert len(run(db, spec_of(HEAVY, filter=RANGE))[0].statements) == 1
 

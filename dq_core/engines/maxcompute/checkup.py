@@ -30,7 +30,7 @@ def findings(session: MaxComputeSession, table: TableName | None) -> Iterator[Fi
     # Two rows, so that a result which is cut short shows.
     second = int(session.settings.base.timestamp())
     wall_clock = f"SELECT TO_CHAR(FROM_UNIXTIME({second}), 'yyyy-mm-dd hh:mi:ss') AS wall_clock"
-    probe = Statement(f"{wall_clock} UNION ALL {wall_clock}", most_rows=3)
+    probe = Statement(f"{wall_clock} UNION ALL {wall_clock}", max_rows=3)
     yield (ran := attempt("jobs", lambda: _ran(session, probe), "The account needs CreateInstance on the project."))
     if ran.status == "ok":
         remedy = "--timezone and any odps.sql.timezone of the connection must both be the business's zone."

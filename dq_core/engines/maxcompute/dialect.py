@@ -18,8 +18,8 @@ from dq_core.sql.scanner import BACKSLASHED
 from dq_core.sql.tables import TIMES, Kind, TableFacts, TableName
 
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t", ";": "\\;"})
-_MOST_BYTES = 2_000_000
-_MOST_SHARDS = 256
+_MAX_BYTES = 2_000_000
+_MAX_SHARDS = 256
 _BIGINTS = range(-(2**63) + 1, 2**63)
 
 
@@ -41,8 +41,8 @@ class MaxComputeDialect(Dialect):
     truncates_silently = True
     bills_by_job = True
     # A table, and so perhaps a result, may have 1,200 columns.
-    most_aggregates = 1000
-    most_conditions = 256
+    max_aggregates = 1000
+    max_conditions = 256
     canonical_writer = MaxComputeCanonical
 
     def __init__(self, tables: Mapping[TableName, TableFacts] | None = None, zones: Zones | None = None) -> None:
@@ -88,7 +88,7 @@ class MaxComputeDialect(Dialect):
             raise RuleError("PyODPS cannot send SQL that holds ]]>. Split the string: ']]' '>'.", "unsupported")
         if re.search("[\\x00-\\x08\\x0b\\x0c\\x0e-\\x1f\\ufffe\\uffff]", sql):
             raise RuleError("PyODPS cannot send SQL that holds a control character.", "unsupported")
-        if len(sql.encode()) > _MOST_BYTES:
+        if len(sql.encode()) > _MAX_BYTES:
             raise RuleError("the statement is past MaxCompute's limit of 2 MB.", "bad_sql")
         return sql
 
@@ -117,9 +117,9 @@ class MaxComputeDialect(Dialect):
         return f"DATEADD({time}, {seconds}, 'ss')"
 
     def unionall_sql(self, node: t.UnionAll) -> str:
-        if len(node.parts) > _MOST_SHARDS:
+        if len(node.parts) > _MAX_SHARDS:
             raise RuleError(
-                f"MaxCompute can read {_MOST_SHARDS} shards as one, and not {len(node.parts)}.", "unsupported"
+                f"MaxCompute can read {_MAX_SHARDS} shards as one, and not {len(node.parts)}.", "unsupported"
             )
         return super().unionall_sql(node)
 

@@ -26,7 +26,7 @@ _KINDS = {
     r"timestamp": Kind.TIMESTAMP,
 }
 # MaxCompute's own limit for a table.
-_MOST_PARTITIONS = 60_000
+_MAX_PARTITIONS = 60_000
 _VIEW, _STORED_ELSEWHERE = "VIRTUAL_VIEW", ("EXTERNAL_TABLE", "OBJECT_TABLE")
 
 
@@ -132,7 +132,7 @@ def explain_empty(client: Any, place: TablePlace, wanted: Partition) -> str:
 def _partitions(client: Any, place: TablePlace) -> list[Partition]:
     found: list[Partition] = []
     page = {"expectmarker": "true"}
-    while len(found) < _MOST_PARTITIONS:
+    while len(found) < _MAX_PARTITIONS:
         reply = client.rest.get(
             _table(client, place).resource(), action="partitions", params=dict(page), curr_schema=place.schema
         )

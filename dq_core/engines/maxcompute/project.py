@@ -71,7 +71,7 @@ class Project:
         return self._source.timezone or (self.properties or {}).get(ZONE_SETTING) or DEFAULT_ZONE
 
     @property
-    def most_result_rows(self) -> int | None:
+    def max_result_rows(self) -> int | None:
         limit = (self.properties or {}).get("READ_TABLE_MAX_ROW", "")
         return int(limit) if limit.isdecimal() else None
 

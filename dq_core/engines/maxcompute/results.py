@@ -72,7 +72,7 @@ class JobResult:
             raise self._cut_short()
         with self.service.translated():
             # With no schema every value is text, whether or not the service describes its result.
-            records = list(islice(CsvRecordReader(None, plain.text), self.statement.most_rows))
+            records = list(islice(CsvRecordReader(None, plain.text), self.statement.max_rows))
             first = _as_rows(records)
         return self._without_count(first if self._is_enough(first, plain.status) else self.downloaded())
 
@@ -81,12 +81,12 @@ class JobResult:
         rows, statement = list(first.rows), self.statement
         if statement.counted and rows:
             return len(rows) == int(rows[0][-1])
-        if statement.is_sample or len(rows) == statement.most_rows:
+        if statement.is_sample or len(rows) == statement.max_rows:
             return True
         if status:
             return status == "FULL"
         # A query that may give several rows, from a service that does not say whether it has left any out.
-        return not statement.most_rows or len(rows) != self.find_row_limit()
+        return not statement.max_rows or len(rows) != self.find_row_limit()
 
     def _read_large_result(self) -> Rows:
         """Reads a result that has too many bytes for a plain one. Its first 10,000 rows need no grant to download."""
@@ -116,7 +116,7 @@ class JobResult:
         return Rows([column.name for column in reader.schema.columns], self._records(reader))
 
     def _records(self, reader: Any) -> Iterator[Sequence[Any]]:
-        wanted = min(reader.count, self.statement.most_rows or reader.count)
+        wanted = min(reader.count, self.statement.max_rows or reader.count)
         read = 0
         try:
             # PyODPS would give each DATETIME in this machine's zone.

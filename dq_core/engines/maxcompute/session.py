@@ -238,7 +238,7 @@ class MaxComputeSession(Session):
     def _find_row_limit(self) -> int | None:
         """The most rows that a result may hold. Where the project does not tell, a free job shows whether it is one."""
         if self.project.properties is not None:
-            return self.project.most_result_rows
+            return self.project.max_result_rows
         rows = self.run_now(Statement("SELECT 1 AS n UNION ALL SELECT 2 AS n"))
         return 1 if len(rows) == 1 else None
 

@@ -11,7 +11,7 @@ from dq_core.metrics.regex import CharacterSet, parts_of
 
 # The engine stops at a NUL, so values have it replaced by this byte, which UTF-8 never uses.
 NUL_STAND_IN = 0xF8
-_MOST_REPEATS = 255
+_MAX_REPEATS = 255
 _SYNTAX = {"(?:": b"(", r"\z": b"$"}
 # The last code point that takes one, two and three bytes.
 _WIDTH_ENDS = (0x7F, 0x7FF, 0xFFFF)
@@ -39,9 +39,9 @@ def byte_regex(regex: str) -> bytes:
 
 
 def _check_repeat(part: str) -> None:
-    if part.startswith("{") and max(int(count or 0) for count in part.strip("{}").split(",")) > _MOST_REPEATS:
+    if part.startswith("{") and max(int(count or 0) for count in part.strip("{}").split(",")) > _MAX_REPEATS:
         raise RuleError(
-            f"MySQL 5.7 cannot repeat more than {_MOST_REPEATS} times in a regex, as {part} does. "
+            f"MySQL 5.7 cannot repeat more than {_MAX_REPEATS} times in a regex, as {part} does. "
             "For a length, use valid.maxLength or valid.minLength.",
             "unsupported",
         )

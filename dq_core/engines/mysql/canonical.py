@@ -15,12 +15,12 @@ from dq_core.timevars.offsets import offset_changes_between
 
 # Of MariaDB's TIMESTAMP, which goes further than MySQL's.
 _LAST_SECOND = 2**32
-_MOST_BYTES_A_CHARACTER = 4
+_MAX_BYTES_PER_CHARACTER = 4
 
 
 class MySqlCanonical(CanonicalWriter):
-    most_digits = 65
-    most_places = 30
+    max_digits = 65
+    max_places = 30
     quick_hash = "CRC32"
 
     def __init__(self, write: Callable[[Node], str], unknown_zone: tzinfo | None = None) -> None:
@@ -49,7 +49,7 @@ class MySqlCanonical(CanonicalWriter):
         text, stored = self.value(node), node.stored
         if not node.is_free_text:
             return text if stored and not stored.nullable else f"IFNULL({text}, '{NULL_MARK}')"
-        if stored and stored.length and stored.length * _MOST_BYTES_A_CHARACTER < node.longest:
+        if stored and stored.length and stored.length * _MAX_BYTES_PER_CHARACTER < node.longest:
             # Two arguments of CONCAT_WS, which skips a NULL.
             return f"IFNULL(LENGTH({text}), '{NULL_MARK}'), {text}"
         return super().part_of_row(node)
@@ -116,7 +116,7 @@ class MySqlCanonical(CanonicalWriter):
 
     def rounded(self, double: str, places: int) -> str:
         # The server itself goes by the shortest text.
-        return f"CAST({double} AS DECIMAL({self.most_digits},{places}))"
+        return f"CAST({double} AS DECIMAL({self.max_digits},{places}))"
 
     def odd_floats(self, double: str) -> str:
         return ""

@@ -93,7 +93,7 @@ def _settings(set_up: SetUp) -> Finding:
 
 
 def _cancelled(connection: Connection) -> str:
-    if connection.open().most_connections == 1:
+    if connection.open().max_user_connections == 1:
         raise RuleError("the account may have one connection, and needs a second to kill a query. Allow it three")
     started = time.monotonic()
     with ThreadPoolExecutor(1) as pool:

@@ -121,7 +121,7 @@ class Connection:
 
     def rows(self, statement: Statement) -> Rows:
         self.begin_snapshot()
-        self._limit_rows(statement.most_rows)
+        self._limit_rows(statement.max_rows)
         started = time.monotonic()
         with self._translated(statement.sql):
             cursor = self._driver.cursor(SSCursor)
@@ -131,7 +131,7 @@ class Connection:
     def _read(self, cursor: Any, statement: Statement, started: float) -> Iterator[Sequence[Any]]:
         with self._translated(statement.sql):
             rows = batches(cursor.fetchmany)
-            yield from islice(rows, statement.most_rows)
+            yield from islice(rows, statement.max_rows)
             for _ in rows:
                 self._session.check_cancelled()
             warning_count = cursor.warning_count

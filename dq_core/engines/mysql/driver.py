@@ -78,9 +78,9 @@ def connector(source: MySqlSource, **given: Any) -> Callable[..., Driver]:
         "program_name": "dq-core",
     }
 
-    def connect(most_seconds: float = source.connect_timeout) -> Driver:
+    def connect(max_seconds: float = source.connect_timeout) -> Driver:
         """The connection waits this long for each reply, until `wait_up_to` says otherwise."""
-        driver = Driver(source.tls, context, connect_timeout=min(most_seconds, source.connect_timeout), **arguments)
+        driver = Driver(source.tls, context, connect_timeout=min(max_seconds, source.connect_timeout), **arguments)
         # In case a later PyMySQL no longer calls our _request_authentication.
         if source.tls.required and not driver.tls_version:
             driver.close()

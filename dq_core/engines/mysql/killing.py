@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 # Airflow ends a task's process about five seconds after it has asked it to stop.
 _PATIENCE_SECONDS = 3
 # Enough for a round robin over eight servers, while other clients take turns too.
-_MOST_CONNECTIONS = 24
+_MAX_CONNECTIONS = 24
 
 
 def kill_query(connect: Callable[[float], Driver], session_id: int, backend: Backend, sql: str) -> bool:
@@ -23,9 +23,9 @@ def kill_query(connect: Callable[[float], Driver], session_id: int, backend: Bac
     `session_id` is the id in the connection's greeting. A proxy that gives its own ids takes those in KILL.
     """
     thread = backend.thread or session_id
-    cause = f"{_MOST_CONNECTIONS} new connections all reached other servers"
+    cause = f"{_MAX_CONNECTIONS} new connections all reached other servers"
     try:
-        for _ in range(_MOST_CONNECTIONS):
+        for _ in range(_MAX_CONNECTIONS):
             with connect(_PATIENCE_SECONDS) as other, other.cursor() as cursor:
                 running = f"SELECT MAX(INFO) FROM information_schema.PROCESSLIST WHERE ID = {thread}"
                 cursor.execute(f"SELECT {NODE if backend.node else 'NULL'}, ({running})")

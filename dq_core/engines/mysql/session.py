@@ -83,9 +83,9 @@ class MySqlSession(Session):
             log.info("Sending only plain statements to %s: the optimizer needs InnoDB's snapshots.", set_up.product)
             return
         connections = self._source.max_connections
-        if set_up.most_connections:
+        if set_up.max_user_connections:
             # One must stay free, to kill the others' queries.
-            connections = max(1, min(connections, set_up.most_connections - 1))
+            connections = max(1, min(connections, set_up.max_user_connections - 1))
         self.optimizer = MySqlOptimizer(self.catalog, self._first, connections)
         self.verifies = self._source.optimize == "verify"
 

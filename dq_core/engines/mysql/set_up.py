@@ -66,7 +66,7 @@ class SetUp:
         self._second = min(max(int(base.timestamp()), _FIRST_SECOND), _LAST_SECOND)
         named_zone = MySqlDialect().string(zone_name(base))
         instant = _wall_clock(datetime.fromtimestamp(self._second, UTC))
-        version, comment, modes, most_connections, page_size, converted = self._ask(
+        version, comment, modes, max_user_connections, page_size, converted = self._ask(
             "VERSION()",
             "@@version_comment",
             "@@sql_mode",
@@ -78,7 +78,7 @@ class SetUp:
         if self.product.refusal:
             raise RuleError(self.product.refusal, "bad_source")
         # The account's limit, or 0 for none.
-        self.most_connections = most_connections if isinstance(most_connections, int) else 0
+        self.max_user_connections = max_user_connections if isinstance(max_user_connections, int) else 0
         # Time-zone tables that are out of date are no better than none.
         self.knows_zone = _text(converted)[:19] == _wall_clock(datetime.fromtimestamp(self._second, base.tzinfo))
         self.zone = zone_name(base) if self.knows_zone else base.isoformat()[19:25]

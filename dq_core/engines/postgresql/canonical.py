@@ -7,8 +7,8 @@ from dq_core.sql.canonical_writer import CanonicalWriter
 class PostgresCanonical(CanonicalWriter):
     text_type = "TEXT"
     double_type = "DOUBLE PRECISION"
-    most_digits = 65
-    most_places = 30
+    max_digits = 65
+    max_places = 30
 
     def is_nan(self, double: str) -> str:
         return f"{double} = 'NaN'"

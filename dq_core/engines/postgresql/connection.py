@@ -63,10 +63,10 @@ class PostgresConnection:
         self._finish_reading()
         with self._translated(statement.sql):
             driver = self._in_snapshot()
-            if statement.most_rows:
+            if statement.max_rows:
                 # The server stops at these. Such a cursor gets no parallel workers, so it is not used otherwise.
                 with driver.cursor("dq_rows") as limited:
-                    rows = limited.execute(statement.sql.encode()).fetchmany(statement.most_rows)
+                    rows = limited.execute(statement.sql.encode()).fetchmany(statement.max_rows)
                     return Rows([column.name for column in limited.description or ()], rows)
             cursor = driver.cursor()
             stream = cursor.stream(statement.sql.encode())

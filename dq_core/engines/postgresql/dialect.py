@@ -20,7 +20,7 @@ class PostgresDialect(PostgresLikeDialect):
     size_meaning = "the whole table's files, with its indexes and partitions"
     canonical_writer = PostgresCanonical
     # A result may have 1,664 columns.
-    most_aggregates = 1600
+    max_aggregates = 1600
 
     def __init__(self, folded: Mapping[TableName, TableName] | None = None) -> None:
         """`folded` has the stored spelling of each name that the session has found only in lower case."""

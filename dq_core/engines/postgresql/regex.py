@@ -8,7 +8,7 @@ from itertools import groupby
 
 from dq_core.errors import RuleError
 
-_MOST_REPEATS = 255
+_MAX_REPEATS = 255
 _SPECIAL = re.compile(r"\\x\{(?P<point>\w+)\}|\\(?P<sign>[pP])\{(?P<category>\w+)\}|\\.|\{(?P<counts>[0-9,]+)\}")
 
 
@@ -21,9 +21,9 @@ def _rewritten(match: re.Match[str]) -> str:
         return _character(int(match["point"], 16))
     if match["category"]:
         return _ranges(match["category"], is_inside=match["sign"] == "p")
-    if match["counts"] and any(int(count or 0) > _MOST_REPEATS for count in match["counts"].split(",")):
+    if match["counts"] and any(int(count or 0) > _MAX_REPEATS for count in match["counts"].split(",")):
         raise RuleError(
-            f"PostgreSQL repeats a part of a regex {_MOST_REPEATS} times at most. For a length, use `valid.maxLength`.",
+            f"PostgreSQL repeats a part of a regex {_MAX_REPEATS} times at most. For a length, use `valid.maxLength`.",
             "unsupported",
         )
     return "$" if match[0] == r"\z" else match[0]

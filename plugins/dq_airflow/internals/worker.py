@@ -11,7 +11,7 @@ from airflow.sdk import Context
 from dq_airflow.internals.names import BaseTrigger
 from dq_core.errors import UsageError
 
-_MOST_RUNS_SEARCHED = 1000
+_MAX_RUNS_SEARCHED = 1000
 _AFTER_EVERY_RUN = datetime(9000, 1, 1, tzinfo=UTC)
 
 
@@ -61,7 +61,7 @@ def _search_for_run(event: Any) -> Any:
         for searched, run in enumerate(_runs_before(dag_id, start), 1):  # noqa: B007
             if run.run_id == run_id:
                 return run
-    if searched == _MOST_RUNS_SEARCHED:
+    if searched == _MAX_RUNS_SEARCHED:
         raise _unknown_date(event, f"is not among its last {searched:,}, and only Airflow 3.2 can look further")
     return None
 
@@ -69,7 +69,7 @@ def _search_for_run(event: Any) -> Any:
 def _runs_before(dag_id: str, date: datetime) -> Iterator[Any]:
     from airflow.sdk.execution_time.comms import GetPreviousDagRun
 
-    for _ in range(_MOST_RUNS_SEARCHED):
+    for _ in range(_MAX_RUNS_SEARCHED):
         run = _ask(GetPreviousDagRun(dag_id=dag_id, logical_date=date)).dag_run
         if not run:
             return

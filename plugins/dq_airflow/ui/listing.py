@@ -14,7 +14,7 @@ from dq_core.report.html import Report
 from dq_core.report.search import matches, search_text
 from dq_core.result import Result, Status
 
-_MOST_OFFENDING_ROWS = 200
+_MAX_OFFENDING_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ def listing_of(result: Result, view: View, row_at: Callable[[int], Row]) -> List
         and matches(search_text(checks[at]), view.search)
     ]
     page = page_of(wanted, view.page, len(checks) if view.is_whole else PAGE_SIZE)
-    most_rows = None if view.is_whole else _MOST_OFFENDING_ROWS
-    report = Report(result, list(map(row_at, page.items)), result.status, most_rows)
+    max_rows = None if view.is_whole else _MAX_OFFENDING_ROWS
+    report = Report(result, list(map(row_at, page.items)), result.status, max_rows)
     return Listing(report, page, view.table if is_part else None)
 
 

@@ -31,7 +31,7 @@ GROUPS: dict[Group, str] = {
 # How long after its time the scheduler may take to start a run.
 _START_SECONDS = 15 * 60
 # A run that has started has until the next one is due, within these bounds. The check may wait for other tasks.
-_LEAST_RUN_SECONDS, _MOST_RUN_SECONDS = 3600, 86_400
+_LEAST_RUN_SECONDS, _MAX_RUN_SECONDS = 3600, 86_400
 _NO_RESULT = {
     "failed": "Its task failed with no result: it timed out, was killed, or was marked failed.",
     "success": "Its task is green with no result: it was marked as a success.",
@@ -174,7 +174,7 @@ def _by_schedule(check: CheckTask, entry: Entry, attempts: Sequence[Attempt]) ->
     started = [each for each in attempts if not each.is_over and each.task.run_after.timestamp() >= due]
     if started and not check.dag.is_paused:
         period = (check.dag.definition.next_run(due) or due) - due
-        if check.now < due + min(max(period, _LEAST_RUN_SECONDS), _MOST_RUN_SECONDS):
+        if check.now < due + min(max(period, _LEAST_RUN_SECONDS), _MAX_RUN_SECONDS):
             return entry
     how = "has not finished" if started else "has no result"
     why = f"The run that was due at {moment(due, check.zone)} {how}."

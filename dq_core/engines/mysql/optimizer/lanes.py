@@ -20,7 +20,7 @@ _SCAN, _DISTINCT, _REGEX, _GROUPING, _CONDITION = 10, 17, 8, 8, 1
 _LEAST_PART = 1.8 * _SCAN
 _WINDOWS_TOGETHER = 16
 # With fewer, a second connection costs about what it saves.
-FEWEST_ROWS_TO_DIVIDE = 25_000
+MIN_ROWS_TO_DIVIDE = 25_000
 
 
 def lane_numbers(bound_checks: Sequence[BoundCheck], server: Server) -> dict[BoundCheck, int]:
@@ -78,7 +78,7 @@ def _divided(scan: list[BoundCheck], server: Server) -> list[list[BoundCheck]]:
         return [scan]
     where = (part for part in rows.where if not t.has_subquery(part))
     expected = server.expected_rows(t.select(t.ONE, source=rows.table, where=where)) or 0
-    return parts if expected >= FEWEST_ROWS_TO_DIVIDE else [scan]
+    return parts if expected >= MIN_ROWS_TO_DIVIDE else [scan]
 
 
 def _balanced(parts: list[list[BoundCheck]], width: int) -> list[list[BoundCheck]]:

@@ -22,7 +22,7 @@ from dq_core.sql.tables import NUMBERS, TIMES, TableFacts
 # Reading a row through an index costs about as much as this many rows in order.
 _LOOK_UP_COST = 5
 # Each costs an EXPLAIN and a statement.
-_MOST_FILTERS = 16
+_MAX_FILTERS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def _searchable(conditions: tuple[Node, ...], table: TableFacts) -> tuple[Node, 
 
 def _find_few_rows(by_filter: dict[tuple[Node, ...], list[Aggregate]], server: Server) -> bool:
     """Whether searching for each filter's rows costs less than one scan."""
-    if () in by_filter or len(by_filter) > _MOST_FILTERS:
+    if () in by_filter or len(by_filter) > _MAX_FILTERS:
         return False
     total = 0.0
     for conditions, (measure, *_) in by_filter.items():

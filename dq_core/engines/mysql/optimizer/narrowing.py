@@ -16,7 +16,7 @@ from dq_core.sql import tree as t
 from dq_core.sql.node import Node
 from dq_core.sql.tables import Index, TableFacts
 
-FEWEST_ROWS = 5_000
+MIN_ROWS = 5_000
 # A look-up costs about this many rows read in order.
 _LOOK_UP_COST = 4
 _SAMPLE = 50
@@ -35,7 +35,7 @@ class Narrowing:
 
     def narrowed(self, connection: Connection) -> t.Select | None:
         primary = self._indexes.get("PRIMARY")
-        if not primary or (self._table.rows or 0) < 2 * FEWEST_ROWS or self._searches(primary):
+        if not primary or (self._table.rows or 0) < 2 * MIN_ROWS or self._searches(primary):
             return None
         column = self._table.column(primary.columns[0])
         candidates = list(self._covering(primary)) if primary.whole and _KEY_TYPES.match(column.type) else []
@@ -77,7 +77,7 @@ class Narrowing:
         rows = min(expected)
         # InnoDB never estimates a range at more than half the table.
         under_half = 0.49 * (self._table.rows or 0)
-        if not FEWEST_ROWS <= rows < under_half:
+        if not MIN_ROWS <= rows < under_half:
             return None
         index, selected = options[expected.index(rows)]
 

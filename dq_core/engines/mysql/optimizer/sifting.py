@@ -28,7 +28,7 @@ _EXACT = (Kind.INTEGER, Kind.DECIMAL)
 # Keys that a CASE gives back unchanged.
 _PLAIN_KEYS = (*_EXACT, Kind.TEXT, Kind.DATE, Kind.DATETIME)
 # Times a count, such a bound still fits a DECIMAL.
-_MOST_DIGITS = 24
+_MAX_DIGITS = 24
 
 Bound = tuple[str, int | Fraction]
 
@@ -132,7 +132,7 @@ def _decimal(bound: int | Fraction) -> t.Number | None:
     text = f"{Decimal(bound.numerator) / bound.denominator:f}"
     if bound.denominator == 1:
         text += ".0"
-    return t.Number(text) if len(text) <= _MOST_DIGITS and Fraction(text) == bound else None
+    return t.Number(text) if len(text) <= _MAX_DIGITS and Fraction(text) == bound else None
 
 
 def passing_ranges(thresholds: Thresholds) -> Iterator[list[Bound]]:

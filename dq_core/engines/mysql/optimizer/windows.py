@@ -107,7 +107,7 @@ def _is_sound(merged: Windows, server: Server) -> bool:
         return False
     if keys and server.has_many_groups(facts_of(_slice(merged.scans[0])), keys):
         return False
-    return len(merged.query.items) <= merged.source.dialect.most_aggregates
+    return len(merged.query.items) <= merged.source.dialect.max_aggregates
 
 
 def _reads_the_whole_table_for_one_slice(scan: Scan) -> bool:
