@@ -101,8 +101,12 @@ class DuckDbSource(Source):
     def at(cls, address: Address) -> Self:
         refuse_unknown_options(address.options, set(), "DuckDB")
         path = address.path or address.host
-        if not path:
-            raise UsageError("a DuckDB source needs a file: duckdb:///shop.duckdb, or duckdb:////data/shop.duckdb.")
+        # With only two slashes, a URL's first folder would be taken as a host, and another file would be checked.
+        if not path or (address.path and address.host):
+            raise UsageError(
+                "a DuckDB source needs one file: duckdb:///data/shop.duckdb, with three slashes. "
+                "In an Airflow connection, give the file as the host, and no schema."
+            )
         # duckdb:///data/shop.duckdb is relative to SQLAlchemy, and absolute to most people.
         relative, absolute = Path(path).resolve(), Path("/", path)
         return cls(str(absolute if absolute.exists() and not relative.exists() else relative))
@@ -210,10 +214,12 @@ class DuckDbSession(Session):
         except duckdb.InterruptException:
             raise self.timed_out() from None
         except duckdb.Error as error:
-            message = without_row_values(str(error).partition("\n")[0], sql)
-            reason = "no_table" if re.search("Table with name .* does not exist", message) else "bad_sql"
-            if not self._connection:
-                reason = "busy" if "lock" in message else "bad_source"
+            message = str(error).partition("\n")[0]
+            if self._connection:
+                message = without_row_values(message, sql)
+                reason = "no_table" if re.search("Table with name .* does not exist", message) else "bad_sql"
+            else:
+                reason = "busy" if "Could not set lock" in message else "bad_source"
             raise self.error(f"DuckDB: {message}", reason) from None
         finally:
             timer.cancel()
