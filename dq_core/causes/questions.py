@@ -82,7 +82,7 @@ def question_for(bound_check: BoundCheck, verdict: Verdict, at_base: AtBase) -> 
         return None
     if rule.over_time and not subject.metric.startswith("duplicate"):
         return _over_time(bound_check, verdict.compared_with[:_MAX_BASELINES], at_base)
-    if subject.metric.startswith(("missing", "invalid", "violation", "orphan", "duplicate")):
+    if subject.metric in METRICS and METRICS[subject.metric].counts_faults:
         return _of_failed_rows(bound_check)
     earlier = [shift(bound_check.base, days=-days) for days in _DAYS_BACK]
     question = _over_time(bound_check, earlier, at_base)

@@ -19,7 +19,7 @@ from dq_core.filters.presence import Ends, ends_of, own_rows
 from dq_core.filters.spellings import Filter
 from dq_core.filters.variables import Scope, is_dated
 from dq_core.metrics.catalog import METRICS
-from dq_core.metrics.measures import Aggregate, Cell, Constant, Quantity, Quotient, Ratio, Size, Slice
+from dq_core.metrics.measures import Aggregate, Constant, Quantity, Quotient, Ratio, ScalarQuery, Size, Slice
 from dq_core.metrics.row_diffs import differing_keys, uncompared_columns
 from dq_core.metrics.subject import Subject
 from dq_core.spec.model import Check, SourceName, Term
@@ -174,30 +174,31 @@ class _Side:
 
     def subject(self, *, reads_rows: bool = True) -> Subject:
         table = self.reader.checked_table(self.dataset, self._typed_name)
-        whole = [self.reader.filter(self.dataset.filter, table)] if self.dataset.filter else []
-        own = [self.reader.filter(text, table) for text in self.check.rule.filters]
-        texts = [each.text for each in (*whole, *own)]
+        dataset_filters = [self.reader.filter(self.dataset.filter, table)] if self.dataset.filter else []
+        rule_filters = [self.reader.filter(text, table) for text in self.check.rule.filters]
+        filters = (*dataset_filters, *rule_filters)
+        texts = [each.text for each in filters]
         self.filter_text = " AND ".join(f"({text})" for text in texts) if len(texts) > 1 else "".join(texts)
-        self._times += [time for each in (*whole, *own) for time in each.times]
-        self.shown_times.update(time for each in (*whole, *own) for time in each.times)
-        self._check_clock(whole, own)
+        self._times += [time for each in filters for time in each.times]
+        self.shown_times.update(time for each in filters for time in each.times)
+        self._check_clock(dataset_filters, rule_filters)
         if table.columns is not None and not self.term.dataset:
             # Told on every run, or it would first show on the morning that it is needed.
             for name in (name for name in self.check.explain_by if not table.has(name)):
                 self.reader.note(name, f'explainBy names "{excerpt(name)}", which is no column of {table.name}.')
-        key = (*whole, *own, self.dataset, table.name, self.base.timestamp())
+        key = (*filters, self.dataset, table.name, self.base.timestamp())
         if key not in self._compiler.slices:
-            rows = _slice(self.source, table, whole, own)
-            rows = self._with_ends(rows, t.all_of(part for each in (*whole, *own) for part in each.dated))
+            rows = _slice(self.source, table, dataset_filters, rule_filters)
+            rows = self._with_ends(rows, t.all_of(part for each in filters for part in each.dated))
             self._compiler.slices[key] = replace(rows, full_scan=self.dataset.allow_full_scan, at=self.base)
         rows = self._compiler.slices[key]
         self._ends = rows.ends
         if self._is_open_ended or rows.own_rows:
-            text = self.dataset.filter if whole and whole[0].dated else self.check.rule.filters[-1]
+            text = self.dataset.filter if dataset_filters and dataset_filters[0].dated else self.check.rule.filters[-1]
             self.reader.note(text or "", _NO_UPPER_BOUND if self._is_open_ended else _ESCAPING_OR)
         if table.partition_keys and reads_rows and not (rows.pruning or rows.full_scan):
             raise full_scan(table, self.filter_text)
-        when = tuple(dict.fromkeys(part for each in own for part in each.fixed if part not in rows.where))
+        when = tuple(dict.fromkeys(part for each in rule_filters for part in each.fixed if part not in rows.where))
         term, options = self.term, self.check.rule.options
         columns = tuple(self.reader.column(name, table) for name in term.columns)
         return Subject(term.metric, table, rows, when, columns, options, self.base, self.reader, term.share)
@@ -208,21 +209,24 @@ class _Side:
         return replace(subject, metric=term.metric, columns=columns, share=term.share)
 
     def _with_ends(self, rows: Slice, dated: Node) -> Slice:
-        """Keeps rows of other days from standing in for a day that is missing."""
+        """Notes which ends the slice's time has, and which rows are of the run's own time.
+
+        Rows of other days must not hide that a day is missing.
+        """
         if self._table_is_the_slice:
             return replace(rows, ends=Ends(start=True, end=True))
         return replace(rows, ends=ends_of(dated), own_rows=own_rows(dated, self.base))
 
-    def _check_clock(self, whole: list[Filter], own: list[Filter]) -> None:
+    def _check_clock(self, dataset_filters: list[Filter], rule_filters: list[Filter]) -> None:
         """Refuses a dataset's filter that reads the clock, and warns of a rule's.
 
         A slice by the clock is another one on each try, and the newest partition is never missing.
         """
-        for each in whole:
+        for each in dataset_filters:
             if each.clock and not self.dataset.allow_wall_clock:
                 fix = "To check such rows all the same, set `allowWallClock: true` on the dataset."
                 raise self.reader.located(self.dataset.filter or "", f"{_clock_message(each)} {fix}")
-        for each, text in zip(own, self.check.rule.filters, strict=True):
+        for each, text in zip(rule_filters, self.check.rule.filters, strict=True):
             if each.clock:
                 self.reader.note(text, _clock_message(each))
 
@@ -242,10 +246,10 @@ class _Side:
             subject = self.subject()
         full_scan = self.dataset.allow_full_scan
         if not self.term.lists_rows:
-            return self.plain(Cell(self.source, query, full_scan, slices), subject)
+            return self.plain(ScalarQuery(self.source, query, full_scan, slices), subject)
         # On a line of its own, in case the query ends with a comment.
         counting = replace(query, parts=("SELECT COUNT(*) FROM (", *query.parts, "\n) dq_rows"))
-        bound_check = self.plain(Cell(self.source, counting, full_scan, slices), subject)
+        bound_check = self.plain(ScalarQuery(self.source, counting, full_scan, slices), subject)
         return replace(bound_check, failed_rows_query=FailedRowsQuery(query, full_scan, slices))
 
     def _select(self, text: str) -> tuple[t.Native, Subject | None]:
@@ -266,14 +270,15 @@ class _Side:
         return query.map(lambda part: t.all_of(subject.where) if part == FILTER_SLOT else part), subject
 
 
-def _slice(source: Catalog, table: TableFacts, whole: list[Filter], own: list[Filter]) -> Slice:
+def _slice(source: Catalog, table: TableFacts, dataset_filters: list[Filter], rule_filters: list[Filter]) -> Slice:
     """The dataset's filter, and the parts of the rule's that hold time variables."""
-    where = [part for each in whole for part in each.parts] + [part for each in own for part in each.moving]
-    implied = [part for each in whole for part in each.implied]
+    where = [part for each in dataset_filters for part in each.parts]
+    where += [part for each in rule_filters for part in each.moving]
+    implied = [part for each in dataset_filters for part in each.implied]
     pruning = [part for part in (*where, *implied) if prunes(part, table)]
     if not pruning:
         # Partitions that only the rule names are the slice: to count any more would read the whole table.
-        pruning = [part for each in own for part in (*each.fixed, *each.implied) if prunes(part, table)]
+        pruning = [part for each in rule_filters for part in (*each.fixed, *each.implied) if prunes(part, table)]
         where += pruning
     parts = tuple(dict.fromkeys(where))
     return Slice(source, table.name, parts, pruning=tuple(pruning), understood=(*parts, *implied))

@@ -8,6 +8,7 @@ from statistics import median
 
 from dq_core.evaluate.bands import LOOKBACK, MIN_POINTS, Band, comparable_values, expected_band
 from dq_core.evaluate.shares import first_share_band, share_band
+from dq_core.metrics.catalog import METRICS
 from dq_core.metrics.units import Unit
 from dq_core.spec.assertion import Anomaly, Direction
 from dq_core.spec.calendars import Calendar, Special
@@ -42,7 +43,6 @@ _RECENT_POINTS = 14
 _RARE_SHARE = 0.25
 
 _VOLUMES = ("row_count", "sum", "distinct_count", "table_size")
-_BAD_ROWS = ("missing", "invalid", "violation", "orphan", "duplicate")
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Expectations:
         """Which way a value must leave the band to fail. By default, fewer bad rows are no fault."""
         if self._anomaly.direction:
             return self._anomaly.direction
-        if not self._metric.startswith(_BAD_ROWS):
+        if not (self._metric in METRICS and METRICS[self._metric].counts_faults):
             return "both"
         return "both" if self._is_share and band.expected >= _RARE_SHARE else "up"
 

@@ -10,7 +10,7 @@ from dq_core.engines.rows import cell_text
 from dq_core.errors import RuleError
 from dq_core.evaluate import policy
 from dq_core.evaluate.readings import GroupKey, Reading
-from dq_core.metrics.measures import Aggregate, Cell, Cells, Measure, Ratio, Value
+from dq_core.metrics.measures import Aggregate, Cells, Measure, Ratio, ScalarQuery, Value
 from dq_core.plan.plan import ScanRows
 from dq_core.plan.scans import Scan, grouped_measures, measures_of
 from dq_core.sql.tables import Kind
@@ -81,12 +81,12 @@ class Answers:
         self._sql: dict[Measure, str] = dict(earlier._sql) if earlier else {}
         self._grouped: dict[Groups, list[_GroupAnswer]] = defaultdict(list)
 
-    def record(self, work: Scan | Cell, result: ScanRows | RuleError, sql: str | None) -> None:
+    def record(self, work: Scan | ScalarQuery, result: ScanRows | RuleError, sql: str | None) -> None:
         """A later answer for a measure replaces an earlier error."""
         if isinstance(work, Scan) and work.groups:
             self._grouped[work.groups].insert(0, _GroupAnswer(work, result, sql))
             return
-        measures: Sequence[Measure] = [work] if isinstance(work, Cell) else work.measures
+        measures: Sequence[Measure] = [work] if isinstance(work, ScalarQuery) else work.measures
         if isinstance(result, RuleError):
             self.cells |= dict.fromkeys(measures, result)
         else:

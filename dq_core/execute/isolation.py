@@ -7,7 +7,7 @@ from dq_core.compile.checks import BoundCheck
 from dq_core.engines.base import Session
 from dq_core.errors import RuleError, or_error
 from dq_core.execute.statements import statement_for
-from dq_core.metrics.measures import Aggregate, Cell, Measure
+from dq_core.metrics.measures import Aggregate, Measure, ScalarQuery
 from dq_core.plan.plan import Rewrite, Work
 from dq_core.plan.scans import Scan, grouped_measures
 from dq_core.sql import tree as t
@@ -43,7 +43,7 @@ def after_probe(scan: Scan) -> list[Step]:
 
 def recover(step: Step, error: RuleError, bound_checks: Sequence[BoundCheck], session: Session) -> Recovery:
     work = step.work
-    if step.probes or isinstance(work, Cell):
+    if step.probes or isinstance(work, ScalarQuery):
         return Recovery()
     if error.reason == "timeout" and isinstance(work, Scan):
         return _without_subqueries(work, session)

@@ -36,20 +36,20 @@ class Measurements:
         self._sessions, self._rounds = sessions, rounds
         self._has_begun = False
         planned = [_LaneRun(lane, sessions, Answers()) for lane in sessions.plan(bound_checks)]
-        self._lane_of = {check: run for run in planned for check in run.lane.stand_ins}
+        self._lane_of = {check: lane_run for lane_run in planned for check in lane_run.lane.stand_ins}
         self._reconciliation_of = _reconciliations(bound_checks, sessions)
-        waiting = list(dict.fromkeys(self._reconciliation_of.values()))
-        self._measure(planned, waiting[:_RECONCILIATIONS_AT_ONCE])
+        comparisons = list(dict.fromkeys(self._reconciliation_of.values()))
+        self._measure(planned, comparisons[:_RECONCILIATIONS_AT_ONCE])
 
         # In the same lanes, so that both plans see one snapshot.
-        fallbacks = [self._plain_run(run, run.refused_stand_ins()) for run in planned]
-        verifying = [self._plain_run(run, run.to_verify()) for run in planned]
+        fallbacks = [self._plain_lane_run(lane_run, lane_run.refused_stand_ins()) for lane_run in planned]
+        verifying = [self._plain_lane_run(lane_run, lane_run.to_verify()) for lane_run in planned]
         self._measure([*fallbacks, *verifying])
-        self._lane_of |= {check: run for run in fallbacks for check in run.lane.stand_ins}
-        self._verified_by = {check: run for run in verifying for check in run.lane.stand_ins}
+        self._lane_of |= {check: lane_run for lane_run in fallbacks for check in lane_run.lane.stand_ins}
+        self._verified_by = {check: lane_run for lane_run in verifying for check in lane_run.lane.stand_ins}
 
-        for start in range(_RECONCILIATIONS_AT_ONCE, len(waiting), _RECONCILIATIONS_AT_ONCE):
-            self._measure([], waiting[start : start + _RECONCILIATIONS_AT_ONCE])
+        for start in range(_RECONCILIATIONS_AT_ONCE, len(comparisons), _RECONCILIATIONS_AT_ONCE):
+            self._measure([], comparisons[start : start + _RECONCILIATIONS_AT_ONCE])
 
     def reading(self, bound_check: BoundCheck) -> Reading:
         """Returns what was measured for a check. Raises RuleError if it could not be measured."""
@@ -66,8 +66,8 @@ class Measurements:
 
     def as_measured(self, bound_check: BoundCheck) -> BoundCheck:
         """The check that was measured in this one's place, which may be itself."""
-        run = self._lane_of.get(bound_check)
-        return run.lane.stand_ins[bound_check] if run else bound_check
+        lane_run = self._lane_of.get(bound_check)
+        return lane_run.lane.stand_ins[bound_check] if lane_run else bound_check
 
     def sql(self, bound_check: BoundCheck) -> list[str]:
         if bound_check.row_diff:
@@ -76,28 +76,28 @@ class Measurements:
             return list(dict.fromkeys(sql for part in bound_check.parts for sql in self.sql(part)))
         return self._lane_of[bound_check].answers.sql(self.as_measured(bound_check))
 
-    def _plain_run(self, beside: "_LaneRun", bound_checks: Sequence[BoundCheck]) -> "_LaneRun":
+    def _plain_lane_run(self, beside: "_LaneRun", bound_checks: Sequence[BoundCheck]) -> "_LaneRun":
         """Measures the checks again with no optimizer. A source that has none is not asked again."""
         lane = plain_lane(bound_checks, beside.lane.number)
         lane = replace(lane, work=[work for work in lane.work if self._sessions.of(work.source).optimizer])
         return _LaneRun(lane, self._sessions, Answers(beside.answers), plain=True)
 
-    def _measure(self, runs: Sequence["_LaneRun"], reconciliations: Sequence["Comparison"] = ()) -> None:
+    def _measure(self, lane_runs: Sequence["_LaneRun"], reconciliations: Sequence["Comparison"] = ()) -> None:
         while True:
             compared = {each: each.requests() for each in reconciliations if not each.is_done}
-            if not (any(compared.values()) or any(run.steps for run in runs)):
+            if not (any(compared.values()) or any(lane_run.steps for lane_run in lane_runs)):
                 break
-            asked = [(run, step, request) for run in runs for step, request in run.take_requests()]
+            asked = [(lane_run, step, request) for lane_run in lane_runs for step, request in lane_run.take_requests()]
             requests = [*(request for _, _, request in asked), *chain(*compared.values())]
             same_snapshot = self._has_begun and (bool(asked) or any(each.needs_snapshot for each in compared))
             answers = iter(self._rounds.run(requests, same_snapshot=same_snapshot))
             self._has_begun = True
-            for (run, step, _), answer in zip(asked, answers, strict=False):
-                run.settle(step, answer.value, answer.sql)
+            for (lane_run, step, _), answer in zip(asked, answers, strict=False):
+                lane_run.settle(step, answer.value, answer.sql)
             for each, own in compared.items():
                 each.settle(list(islice(answers, len(own))))
-        for run in runs:
-            run.read_sizes()
+        for lane_run in lane_runs:
+            lane_run.read_sizes()
 
 
 def _reconciliations(bound_checks: Sequence[BoundCheck], sessions: Sessions) -> Mapping[BoundCheck, "Comparison"]:

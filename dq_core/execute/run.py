@@ -48,12 +48,14 @@ class Run:
         """Raises SpecError for whatever can be found without a connection."""
         self._spec, self._options = spec, options
         self._bases = sorted(bases, key=datetime.timestamp)
-        # Among several base times, one at an edge errors by itself.
-        self._alone = len(bases) == 1 and not options.backfill
+        # With several base times, a filter that is wrong at only one of them gives an error only there.
+        self._has_one_base_time = len(bases) == 1 and not options.backfill
         # The dry run: every filter is rendered before any connection is made.
         memory = Memory()
         self._dry = {name: NoSchema(source.dialect) for name, source in sources.items()}
-        dry_compiler = Compiler(self._dry.__getitem__, options.variables, self._alone, memory)
+        dry_compiler = Compiler(
+            self._dry.__getitem__, options.variables, refuse_edges=self._has_one_base_time, memory=memory
+        )
         tried = build_all(spec, self._bases[:1] if options.backfill else self._bases, dry_compiler.build)
         self._notes = [*options.notes, *map(str, tried.warnings)]
         # Known even for a check that then cannot reach its table.
@@ -102,24 +104,33 @@ class Run:
         started = time.monotonic()
         self._sessions.describe_ahead(self._dry)
         self._spec = self._sessions.expanded(self._spec, self._bases, self._options.variables)
-        for tries_left in reversed(range(_MAX_TRIES)):
-            outcomes, baselines = self._measure_and_judge()
-            changed = {session: or_error(session.forget_changed_tables) for session in self._sessions}
-            names = [str(table) for found in changed.values() if isinstance(found, list) for table in found]
-            if not (names and tries_left):
-                break
-            log.info("The definition of %s changed while it was measured. Measuring again.", ", ".join(names))
-            self._options.checkpoint.results.clear()
-            self._compiler = self._new_compiler(Memory())
-            self._sessions.describe_ahead(self._dry)
-        for session, found in changed.items():
-            if found:
-                unsettled = RuleError(f"{', '.join(names)} kept changing its definition while it was measured.", "busy")
-                self._withdraw_passes(outcomes, session, found if isinstance(found, RuleError) else unsettled)
+        outcomes, baselines = self._measure_until_tables_are_stable()
         self._notes += [str(note) for outcome in outcomes if outcome.bound_check for note in outcome.bound_check.notes]
         self._explain(outcomes, time.monotonic() - started)
         self._rounds.check_cancelled()
         return self._save_results(outcomes, baselines)
+
+    def _measure_until_tables_are_stable(self) -> tuple[list[Outcome], Baselines]:
+        """Measures and judges, and starts again if a table's definition has changed meanwhile."""
+        for tries_left in reversed(range(_MAX_TRIES)):
+            outcomes, baselines = self._measure_and_judge()
+            # For each session: its tables that have changed, or the reason why it cannot tell.
+            changes = {session: or_error(session.forget_changed_tables) for session in self._sessions}
+            changed_tables = [table for tables in changes.values() if isinstance(tables, list) for table in tables]
+            if not (changed_tables and tries_left):
+                break
+            names = ", ".join(map(str, changed_tables))
+            log.info("The definition of %s changed while it was measured. Measuring again.", names)
+            self._options.checkpoint.results.clear()
+            self._compiler = self._new_compiler(Memory())
+            self._sessions.describe_ahead(self._dry)
+        for session, tables_or_error in changes.items():
+            if isinstance(tables_or_error, RuleError):
+                self._withdraw_passes(outcomes, session, tables_or_error)
+            elif tables_or_error:
+                message = f"{', '.join(map(str, tables_or_error))} kept changing its definition while it was measured."
+                self._withdraw_passes(outcomes, session, RuleError(message, "busy"))
+        return outcomes, baselines
 
     def _explain(self, outcomes: list[Outcome], seconds_taken: float) -> None:
         explained = ("fail", "warn") if self._options.fail_on == "warn" else ("fail",)
@@ -135,7 +146,10 @@ class Run:
             Explainer(outcomes, self._sessions, self._rounds, self._compile).explain(failed, seconds_taken)
 
     def _withdraw_passes(self, outcomes: list[Outcome], session: Session, error: RuleError) -> None:
-        """What passed may rest on a definition that the table no longer had."""
+        """Turns the passes and warnings that read this session into errors.
+
+        They may rest on a definition that the table no longer had.
+        """
         for outcome in outcomes:
             reads_it = any(
                 self._sessions.catalogs[dataset.source] is session.catalog for dataset in outcome.check.datasets
@@ -227,7 +241,7 @@ class Run:
         try:
             return self._compile(check, base)
         except SpecError as error:
-            if self._alone:
+            if self._has_one_base_time:
                 raise
             raise RuleError(error.problems[0].message) from None
 

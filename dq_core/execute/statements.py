@@ -6,13 +6,13 @@ from typing import Any
 from dq_core.engines.base import Statement
 from dq_core.engines.rows import Rows, Spool
 from dq_core.errors import RuleError
-from dq_core.metrics.measures import Cell
+from dq_core.metrics.measures import ScalarQuery
 from dq_core.plan.plan import Rewrite, ScanRows, Work
 
 
 def statement_for(work: Work) -> Statement:
     sql = work.source.dialect.statement(work.query)
-    if isinstance(work, Cell):
+    if isinstance(work, ScalarQuery):
         # Two rows are enough to tell that a query gives more than one.
         return Statement(sql, work.full_scan, max_rows=2, query=work.query)
     if isinstance(work, Rewrite):
@@ -22,7 +22,7 @@ def statement_for(work: Work) -> Statement:
 
 def read_rows(work: Work, result: Rows) -> list[ScanRows]:
     """The rows for each scan that the work stands for. Reads to the end, where the engine may still object."""
-    if isinstance(work, Cell):
+    if isinstance(work, ScalarQuery):
         return [ScanRows([_one_cell(list(result.rows))])]
     if isinstance(work, Rewrite):
         return work.split(result.rows)

@@ -55,7 +55,7 @@ class _Rule:
 class Baselines:
     def __init__(self, store: Store | None, series: Mapping[BoundCheck, Series], options: RunOptions) -> None:
         self._store, self._series, self._options = store, series, options
-        self._base_times = sorted({_second(bound_check) for bound_check in series})
+        self._base_times = sorted({_unix_time(bound_check) for bound_check in series})
         self._window_ends: dict[object, int | None] = {}
         self._spec_key = cache(lambda check: spec_key(check, options.origin))
         self._series_points: list[SeriesPoint] = []
@@ -74,7 +74,7 @@ class Baselines:
     def _new_history(self, key: RuleKey, first: BoundCheck) -> "RuleHistory":
         from dq_core.evaluate.rule_history import RuleHistory
 
-        origin, now = self._options.origin, _second(first)
+        origin, now = self._options.origin, _unix_time(first)
         task = digest([origin.dag_id, origin.task_id, origin.map_index])
         history = RuleHistory(Usage(key.series.source, key.series.timezone, key.variables, task, now, now))
         return history if self._store else self._options.unstored.setdefault(key.id, history)
@@ -109,8 +109,8 @@ class Baselines:
                 rule.error = error
             for bound_check in rule.bound_checks:
                 until = self._same_rows_until(bound_check)
-                if until and stored_rules.has_later_run(connection, rule.key.id, _second(bound_check), until):
-                    rule.superseded.add(_second(bound_check))
+                if until and stored_rules.has_later_run(connection, rule.key.id, _unix_time(bound_check), until):
+                    rule.superseded.add(_unix_time(bound_check))
 
     def _no_store(self) -> RuleError:
         if self._options.needs_store:
@@ -119,23 +119,23 @@ class Baselines:
             fix = "Name one with --history."
         return RuleError(f"this rule needs the points of earlier runs, and there is no store. {fix}", "no_history")
 
-    def to_measure(self, build: Build, checkpoint: Checkpoint, read: Read | None = None) -> list[BoundCheck]:
+    def to_measure(self, build: Build, checkpoint: Checkpoint, first_readings: Read | None = None) -> list[BoundCheck]:
         """Bound checks for the baselines that are not stored, and that the source can still tell.
 
-        Given `read`, it is a second round: for the rules whose baselines the first round found empty.
+        Given `first_readings`, it looks further back, for the rules whose baselines the first round found empty.
         """
         self._asked = []
         for rule in self._rules:
             if rule.error:
                 continue
             # Kept in the checkpoint. Chosen anew after a deferral, they could change a job's SQL.
-            entry = f"{rule.key.id}:{2 if read else 1}"
+            entry = f"{rule.key.id}:{2 if first_readings else 1}"
             if entry not in checkpoint.baselines:
-                checkpoint.baselines[entry] = self._choose(rule, read)
+                checkpoint.baselines[entry] = self._choose(rule, first_readings)
             first = rule.bound_checks[0]
-            for second in checkpoint.baselines[entry]:
-                rule.measured.add(second)
-                at = datetime.fromtimestamp(second, first.base.tzinfo)
+            for unix_time in checkpoint.baselines[entry]:
+                rule.measured.add(unix_time)
+                at = datetime.fromtimestamp(unix_time, first.base.tzinfo)
                 try:
                     self._asked.append((rule, build(first.check, at)))
                 except SpecError:
@@ -145,7 +145,7 @@ class Baselines:
                     _note_unmeasured(rule, at, error)
         return [bound_check for _, bound_check in self._asked]
 
-    def _choose(self, rule: _Rule, read: Read | None) -> list[int]:
+    def _choose(self, rule: _Rule, first_readings: Read | None) -> list[int]:
         """Picks the base times to measure for one rule.
 
         Each rule has a limit of its own, so that no other rule can use it up.
@@ -156,28 +156,29 @@ class Baselines:
             return []
         # This run's own base times will be known by the time that a later one is judged.
         coming = {
-            _second(bound_check): _NOT_YET_READ
+            _unix_time(bound_check): _NOT_YET_READ
             for bound_check in rule.bound_checks
-            if not (read and _has_no_value(bound_check, read))
+            if not (first_readings and _has_no_value(bound_check, first_readings))
         }
         points = rule.history.points | coming
-        tried = rule.measured | {_second(bound_check) for bound_check in rule.bound_checks}
+        tried = rule.measured | {_unix_time(bound_check) for bound_check in rule.bound_checks}
         wanted: dict[int, None] = {}
         for bound_check in rule.bound_checks:
             timeline = Timeline(points, bound_check.base, bound_check.times)
             failed = has_open_breach(rule.history.points)
-            for target in needs.to_measure(bound_check.check.rule, timeline, after_failure=failed, again=bool(read)):
+            again = bool(first_readings)
+            for target in needs.to_measure(bound_check.check.rule, timeline, after_failure=failed, again=again):
                 wanted[int(target.at.timestamp())] = None
-        missing = [second for second in wanted if second not in tried]
+        missing = [unix_time for unix_time in wanted if unix_time not in tried]
         room = self._options.baseline_windows - len(rule.measured)
-        if len(missing) > room and not self._store and not read:
+        if len(missing) > room and not self._store and not first_readings:
             rule.error = self._no_store()
             return []
         return missing[:room]
 
     def learn(self, read: Read) -> None:
         """Takes in what was measured for the bound checks of the last `to_measure`."""
-        for rule, bound_check in sorted(self._asked, key=lambda asked: -_second(asked[1])):
+        for rule, bound_check in sorted(self._asked, key=lambda asked: -_unix_time(asked[1])):
             try:
                 value = point_value(bound_check, read(bound_check))
             except RuleError as error:
@@ -186,20 +187,19 @@ class Baselines:
             # Custom SQL that names its own days gives 0 for a purged one, and cannot say which it is.
             if value == 0 and not bound_check.presence and bound_check.check.rule.terms[0].query:
                 value = None
-            rule.history.add_measured(bound_check.check.rule, _second(bound_check), value)
-            self._series_points.append(SeriesPoint(rule.key.series, _second(bound_check), value))
+            rule.history.add_measured(bound_check.check.rule, _unix_time(bound_check), value)
+            self._series_points.append(SeriesPoint(rule.key.series, _unix_time(bound_check), value))
 
     def judge(self, bound_check: BoundCheck, reading: Reading, session: Session) -> Verdict:
         """Judges any rule, and notes its point. Call it in order of base time."""
         rule = self._rule_of.get(bound_check)
         if not rule:
             verdict = judge(bound_check, reading)
-            # Groups are kept only for a rule that will need them.
-            # A least value is no baseline.
+            # Groups are kept only for a rule over time. An inexact count of differences is only a lower bound.
             if not bound_check.groups and (not reading.differences or reading.differences.is_exact):
                 self._note_point(bound_check, point_value(bound_check, reading), doubtful=verdict.status != "pass")
             return verdict
-        value, now = point_value(bound_check, reading), _second(bound_check)
+        value, now = point_value(bound_check, reading), _unix_time(bound_check)
         if rule.error:
             self._note_point(bound_check, value, doubtful=True)
             raise rule.error.with_traceback(None)
@@ -215,7 +215,7 @@ class Baselines:
     def acceptable_as(self, bound_check: BoundCheck, verdict: Verdict) -> str | None:
         """The id of the bound check's rule, if accepting this run would end its failure."""
         rule = self._rule_of.get(bound_check)
-        point = rule.history.points.get(_second(bound_check)) if rule and self._store else None
+        point = rule.history.points.get(_unix_time(bound_check)) if rule and self._store else None
         if not (rule and point) or point.accepted or verdict.status == "pass":
             return None
         overdue = verdict.status == "error" and verdict.reason == "no_baseline"
@@ -226,14 +226,14 @@ class Baselines:
             spec = self._spec_key(bound_check.check)
             series, until = self._series[bound_check], self._same_rows_until(bound_check)
             doubtful = doubtful and value is not None
-            self._series_points.append(SeriesPoint(series, _second(bound_check), value, spec, until, doubtful))
+            self._series_points.append(SeriesPoint(series, _unix_time(bound_check), value, spec, until, doubtful))
 
     def _same_rows_until(self, bound_check: BoundCheck) -> int | None:
         """Returns the time until which later runs select the same rows as this one.
 
         It is None for a slice that is closed.
         """
-        key = (bound_check.times, _second(bound_check))
+        key = (bound_check.times, _unix_time(bound_check))
         if key not in self._window_ends:
             self._window_ends[key] = (
                 Timeline({}, bound_check.base, bound_check.times).open_until() if bound_check.times else FOR_EVER
@@ -241,13 +241,13 @@ class Baselines:
         return self._window_ends[key]
 
     def _sees_its_own_time(self, bound_check: BoundCheck) -> bool:
-        """Whether the rows show the state at this base time. They do not if they are those of a later base time too."""
+        """Whether the value belongs to this base time. It is False if a later base time selects the same rows."""
         until = self._same_rows_until(bound_check)
         if until is None:
             return True
         if self._options.backfill and until == FOR_EVER:
             return False
-        return not any(_second(bound_check) < other < until for other in self._base_times)
+        return not any(_unix_time(bound_check) < other < until for other in self._base_times)
 
     def write(self, connection: "Connection") -> None:
         from dq_core.history.points import write_points
@@ -262,7 +262,7 @@ class Baselines:
             stored_rules.write_history(connection, rule.key, rule.bound_checks[0].check.rule.name, rule.history)
 
 
-def _second(bound_check: BoundCheck) -> int:
+def _unix_time(bound_check: BoundCheck) -> int:
     return int(bound_check.base.timestamp())
 
 

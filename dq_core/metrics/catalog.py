@@ -1,4 +1,4 @@
-"""Every built-in metric. A new one is one entry here, and one row in tests/cases."""
+"""Every built-in metric. A new one is one entry here, one row in tests/cases, and an example in docs/rules.md."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -36,6 +36,8 @@ class Metric:
     histogram: Callable[[Subject], Histogram] | None = None
     # Whether its value is the number of its failed rows. Duplicates, for one, list more rows than they count.
     counts_failed_rows: bool = False
+    # Whether it counts something that is wrong. Its cause is then where that gathers, and a fall is no anomaly.
+    counts_faults: bool = False
 
 
 def _count_and_percent(name: str, count: Metric) -> dict[str, Metric]:
@@ -52,7 +54,7 @@ def _counts_rows(
     def count(subject: Subject) -> Quantity:
         return subject.count(failed_rows(subject).condition)
 
-    return Metric(Unit.COUNT, columns, count, failed_rows, needs, takes, counts_failed_rows=True)
+    return Metric(Unit.COUNT, columns, count, failed_rows, needs, takes, counts_failed_rows=True, counts_faults=True)
 
 
 def _sum(subject: Subject) -> Quantity:
@@ -119,6 +121,7 @@ def _of_the_mix(unit: Unit, histogram: Callable[[Subject], Histogram]) -> Metric
 
 
 _VALIDITY = ("valid",), ("missing",)
+_DUPLICATE_COUNT = Metric(Unit.COUNT, "one or more columns", _duplicates, _repeated, counts_faults=True)
 
 METRICS: dict[str, Metric] = {
     "row_count": Metric(Unit.COUNT, "no column", Subject.count, on_no_rows="zero"),
@@ -143,8 +146,10 @@ METRICS: dict[str, Metric] = {
     **_count_and_percent("violation", _counts_rows(_violation, "no column", needs=("condition",))),
     **_count_and_percent("orphan", _counts_rows(orphan, "one or more columns", needs=("references",))),
     **_count_and_percent("distinct", Metric(Unit.COUNT, "one or more columns", _keys, _repeated)),
-    **_count_and_percent("duplicate", Metric(Unit.COUNT, "one or more columns", _duplicates, _repeated)),
-    "invalid_distinct_count": Metric(Unit.COUNT, "one column", _invalid_values, invalid, *_VALIDITY),
+    **_count_and_percent("duplicate", _DUPLICATE_COUNT),
+    "invalid_distinct_count": Metric(
+        Unit.COUNT, "one column", _invalid_values, invalid, *_VALIDITY, counts_faults=True
+    ),
 }
 
 # Other names that DataWorks specs use.

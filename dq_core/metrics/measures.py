@@ -19,6 +19,7 @@ from dq_core.sql.tables import TableName
 Value = int | Fraction | float
 # BELOW and ABOVE are a percentile's neighbours. SHARDS is a bitmask of the shards that have a row.
 Function = Literal["COUNT", "DISTINCT", "MIN", "MAX", "SUM", "STDDEV_SAMP", "BELOW", "ABOVE", "SHARDS"]
+# What the engine returned for each measure.
 Cells = Mapping["Measure", object]
 _MAX_EXPONENT = 400
 
@@ -36,7 +37,7 @@ class Slice(Node):
     # Where `where` also selects rows of other days: what a row must meet to show that the run's own have arrived.
     own_rows: Node | None = field(default=None, compare=False)
     ends: Ends = field(default=Ends(False, False), compare=False)
-    # `where`, and what could be understood of its `query:` filters.
+    # Conditions that hold for every row: `where`, and the parts of its `query:` filters that we could parse.
     understood: tuple[Node, ...] = field(default=(), compare=False)
 
 
@@ -81,7 +82,7 @@ class Aggregate(Measure):
         return 0 if self.function in ("COUNT", "DISTINCT") else None
 
 
-class Cell(Measure):
+class ScalarQuery(Measure):
     """The one number that a whole query gives."""
 
     source: Catalog

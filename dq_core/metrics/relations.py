@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from dq_core.errors import RuleError
 from dq_core.filters.binding import column_of
-from dq_core.metrics.measures import Aggregate, Cell, Quantity, Size, Slice
+from dq_core.metrics.measures import Aggregate, Quantity, ScalarQuery, Size, Slice
 from dq_core.metrics.pairs import Operand, key_pair_of
 from dq_core.metrics.subject import FailedRows, Subject
 from dq_core.sql import tree as t
@@ -74,7 +74,7 @@ def located(node: Node) -> Hashable:
             return frozenset(map(source.locate, members_of(table))), frozenset(where)
         case Size(source, table, partition):
             return source.locate(table), partition
-        case Cell(source, t.Native(parts)):
+        case ScalarQuery(source, t.Native(parts)):
             named = tuple(
                 frozenset(map(source.locate, members_of(part))) if isinstance(part, TableName) else part
                 for part in parts

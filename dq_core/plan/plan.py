@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dq_core.compile.checks import BoundCheck
-from dq_core.metrics.measures import Cell, Slice
+from dq_core.metrics.measures import ScalarQuery, Slice
 from dq_core.metrics.pairs import Pair
 from dq_core.metrics.row_diffs import DifferingKeys
 from dq_core.plan.scans import Scan, scans_for
@@ -48,7 +48,7 @@ class Rewrite(ABC):
         """Turns this statement's rows into the rows of each of its scans."""
 
 
-Work = Scan | Cell | Rewrite
+Work = Scan | ScalarQuery | Rewrite
 
 
 class RowJoin(Protocol):

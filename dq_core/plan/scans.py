@@ -7,7 +7,7 @@ from functools import cached_property
 
 from dq_core.compile.checks import BoundCheck, Groups
 from dq_core.errors import RuleError
-from dq_core.metrics.measures import Aggregate, Cell, Measure
+from dq_core.metrics.measures import Aggregate, Measure, ScalarQuery
 from dq_core.plan.shard_scans import adds_up, shard_by_shard
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
@@ -129,7 +129,7 @@ def measures_of(bound_check: BoundCheck) -> list[Measure]:
     ]
 
 
-def scans_for(bound_checks: Sequence[BoundCheck]) -> list[Scan | Cell]:
+def scans_for(bound_checks: Sequence[BoundCheck]) -> list[Scan | ScalarQuery]:
     measures = dict.fromkeys(measure for bound_check in bound_checks for measure in measures_of(bound_check))
     together: dict[object, list[Aggregate]] = defaultdict(list)
     for measure in measures:
@@ -142,7 +142,7 @@ def scans_for(bound_checks: Sequence[BoundCheck]) -> list[Scan | Cell]:
     return [
         *(scan for shared in together.values() for batch in _batches(shared) for scan in _short_enough(Scan(batch))),
         *(Scan(tuple(shared), groups) for groups, shared in grouped.items()),
-        *(measure for measure in measures if isinstance(measure, Cell)),
+        *(measure for measure in measures if isinstance(measure, ScalarQuery)),
     ]
 
 

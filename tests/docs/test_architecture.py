@@ -5,6 +5,16 @@ import re
 import tomllib
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from dq_core.evaluate.expectations import Expectations
+from dq_core.metrics import catalog
+from dq_core.spec.loading import load_spec
+from tests.cases.tables import TABLES
+from tests.support.backends import outcomes, spec_of
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "architecture.md").read_text("utf-8")
@@ -31,3 +41,34 @@ def test_a_class_name_means_one_thing():
     trees = (ast.parse(path.read_text("utf-8")) for path in SOURCES)
     names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
     assert [name for name, times in names.items() if times > 1] == []
+
+
+def example(language):
+    return re.search(rf"```{language}\n(.*?)```", PAGE.partition("## Adding a metric")[2], re.DOTALL)[1]
+
+
+@pytest.fixture
+def added_metrics(monkeypatch):
+    """Adds the page's metrics to the catalog, as a reader would."""
+    names = dict(vars(catalog))
+    exec(example("python"), names)
+    for name, metric in names["METRICS"].items():
+        monkeypatch.setitem(catalog.METRICS, name, metric)
+
+
+@pytest.mark.usefixtures("added_metrics")
+def test_its_new_metrics_pass_its_cases(duck):
+    duck.create("t", *TABLES["dq_orders"])
+    cases = yaml.safe_load(example("yaml"))
+    result = duck.run([rule for rule, _, _ in cases], filter="dt = '20260305'")
+    assert outcomes(result) == [(status, value) for _, status, value in cases]
+
+
+@pytest.mark.usefixtures("added_metrics")
+def test_a_new_count_of_bad_rows_gets_a_cause_and_may_fall(duck):
+    rows = [("app", -1)] * 100 + [("web", 1)] * 300
+    duck.create("t", {"channel": "text", "amount": "int"}, rows)
+    [check] = duck.run(["negative_count(amount) = 0"]).checks
+    assert [cause["segment"] for cause in check.details["causes"]] == [{"channel": "app"}]
+    [over_time] = load_spec(spec_of(["anomaly detection for negative_count(amount)"])).checks
+    assert Expectations(over_time.rule).direction(SimpleNamespace(expected=5)) == "up"

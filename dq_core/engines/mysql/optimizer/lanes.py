@@ -11,7 +11,7 @@ from dq_core.compile.checks import BoundCheck
 from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed
 from dq_core.engines.mysql.optimizer.server import Server
 from dq_core.errors import or_error
-from dq_core.metrics.measures import Aggregate, Cell, Measure, Slice
+from dq_core.metrics.measures import Aggregate, Measure, ScalarQuery, Slice
 from dq_core.sql import tree as t
 from dq_core.sql.tables import TableFacts
 
@@ -35,8 +35,8 @@ def lane_numbers(bound_checks: Sequence[BoundCheck], server: Server) -> dict[Bou
     for bound_check in bound_checks:
         if bound_check.row_diff:
             is_first_busy |= _big_slice(bound_check) is not None
-        elif cells := _big_cells(bound_check):
-            scans[cells].append(bound_check)
+        elif queries := _big_queries(bound_check):
+            scans[queries].append(bound_check)
         elif rows := _big_slice(bound_check):
             # Without an index, neighbouring windows share a scan.
             window = ordinals[bound_check.base.timestamp()] // (1 if has_index(rows) else _WINDOWS_TOGETHER)
@@ -55,11 +55,11 @@ def _big_slice(bound_check: BoundCheck) -> Slice | None:
     return slices[0] if slices and facts_of(slices[0]).is_big else None
 
 
-def _big_cells(bound_check: BoundCheck) -> tuple[Cell, ...]:
+def _big_queries(bound_check: BoundCheck) -> tuple[ScalarQuery, ...]:
     """Statements that share no scan. One that is custom SQL is taken to read the checked table."""
-    cells = tuple(measure for measure in bound_check.value.measures() if isinstance(measure, Cell))
-    table = or_error(bound_check.source.describe, bound_check.table) if cells else None
-    return cells if isinstance(table, TableFacts) and table.is_big else ()
+    queries = tuple(measure for measure in bound_check.value.measures() if isinstance(measure, ScalarQuery))
+    table = or_error(bound_check.source.describe, bound_check.table) if queries else None
+    return queries if isinstance(table, TableFacts) and table.is_big else ()
 
 
 def _divided(scan: list[BoundCheck], server: Server) -> list[list[BoundCheck]]:

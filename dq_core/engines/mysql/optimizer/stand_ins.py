@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from dq_core.compile.checks import BoundCheck
 from dq_core.engines.mysql.optimizer.ranges import implied_ranges
 from dq_core.engines.mysql.optimizer.shortcuts import with_schema_shortcuts
-from dq_core.metrics.measures import Aggregate, Cell, Measure, Quantity, Slice
+from dq_core.metrics.measures import Aggregate, Measure, Quantity, ScalarQuery, Slice
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.node import Node, kept
@@ -55,7 +55,7 @@ class StandIns:
             return quantity
         if isinstance(quantity, Aggregate):
             return with_schema_shortcuts(self._with_ranges(quantity))
-        if isinstance(quantity, Cell):
+        if isinstance(quantity, ScalarQuery):
             return replace(quantity, query=self._ranges_added(quantity.query, quantity.slices))
         return quantity
 
