@@ -153,7 +153,7 @@ def _metric_definition(check: Check, identities: Mapping[SourceName, str]) -> di
         "comparison": rule.comparison,
         "filters": rule.filters,
         "group_by": _names(rule.group_by),
-        **_used(expected=rule.expected_groups, min_rows=rule.min_group_rows),
+        **_used(expected=rule.expected_groups, fewest_rows=rule.min_group_rows),
         **_used(contract=rule.contract and asdict(rule.contract)),
         # Whole, so that no key of a metric can be forgotten here.
         "options": rule.options.model_dump(mode="json", exclude_none=True) if rule.options.model_fields_set else {},

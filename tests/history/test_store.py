@@ -181,6 +181,34 @@ def test_series_ids_never_change():
     ]
 
 
+@pytest.mark.parametrize(
+    ("rule", "dataset", "stored_id"),
+    [
+        (
+            {"assertion": "row_count(group_by=a) > 0", "expectGroups": ["x"], "minGroupRows": 5},
+            {},
+            "e9a065b94b36c6718e7b7ae630c1c29e",
+        ),
+        (
+            {"assertion": "schema", "columns": {"a": "int not null"}, "extraColumns": "warn"},
+            {},
+            "16959f2c01753ddd827f44215313a52c",
+        ),
+        ("ratio(percentile(a, 95%), row_count) > 0", {}, "ef17f404e8b2c57fb141463cebd371bb"),
+        (
+            "row_count > 0",
+            {"tables": ["t_{0..1}"], "union": True, "columnTimezone": "UTC"},
+            "ea702faed4e56905a9d2c93aa2a1e7da",
+        ),
+    ],
+)
+def test_series_ids_with_optional_keys_never_change(rule, dataset, stored_id):
+    """The names under which these keys are hashed are part of the id too."""
+    spec = load_spec(spec_of([rule], **dataset))
+    sources, base = dict.fromkeys(spec.sources, "mysql://db:3306/shop"), parse_base_time(AT, parse_zone(ZONE))
+    assert series_of(spec.checks[0], sources, {}, base).id == stored_id
+
+
 def test_rule_ids_never_change(tmp_path):
     """A rule's own points are found by these."""
     rules = ["change 1 day ago and avg last 2 weeks percent for row_count > -5%", "anomaly detection for max(a)"]
