@@ -10,6 +10,7 @@ from dq_core.compile.failed_rows import excluded_columns
 from dq_core.errors import RuleError
 from dq_core.metrics.subject import Subject
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import column_names_in
 from dq_core.sql.tables import ColumnFacts, Kind, TableFacts
 from dq_core.timevars.expressions import TimeUnit
 
@@ -66,7 +67,9 @@ def _by_type_and_name(question: Question) -> list[ColumnFacts]:
     # That `email IS NULL` holds the rows that lack an email would be no news.
     judged = (node for each in question.today.aggregates() for node in (*each.of, *set(each.when) - set(subject.when)))
     # But a part of a key may well tell where its duplicates are.
-    left_out = set() if subject.metric.startswith("duplicate") else {name for n in judged for name in t.names_in(n)}
+    left_out = (
+        set() if subject.metric.startswith("duplicate") else {name for n in judged for name in column_names_in(n)}
+    )
     left_out |= {
         each.columns[0].lower() for each in subject.table.indexes or () if each.unique and not each.columns[1:]
     }
@@ -93,7 +96,7 @@ def with_time_columns_last(columns: list[ColumnFacts], bound_check: BoundCheck, 
 
 def filter_columns(subject: Subject) -> set[str]:
     """The names that the slice's filter reads, in lower case."""
-    return t.names_in(t.all_of(subject.rows.where))
+    return column_names_in(t.all_of(subject.rows.where))
 
 
 def with_few_values(columns: list[ColumnFacts], values: Mapping[str, int], rows: int) -> list[ColumnFacts]:

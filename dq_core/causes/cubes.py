@@ -12,6 +12,7 @@ from dq_core.metrics.measures import Aggregate, Measure, Slice, exact
 from dq_core.plan.breakdowns import Breakdown, Line, Texts, key_of
 from dq_core.plan.scans import aggregate_sql
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import has_subquery
 from dq_core.sql.node import Node
 from dq_core.sql.tables import ColumnFacts
 
@@ -44,7 +45,7 @@ class Part:
     @property
     def scan(self) -> "Part":
         """The parts of a slice share one scan. Some engines allow a subquery only in WHERE."""
-        return self if self.key or any(map(t.has_subquery, self.when)) else Part(self.rows, ())
+        return self if self.key or any(map(has_subquery, self.when)) else Part(self.rows, ())
 
 
 @dataclass(frozen=True)

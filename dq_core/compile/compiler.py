@@ -209,7 +209,7 @@ class _Side:
         return replace(subject, metric=term.metric, columns=columns, share=term.share)
 
     def _with_ends(self, rows: Slice, dated: Node) -> Slice:
-        """Notes which ends the slice's time has, and which rows are of the run's own time.
+        """Records whether the filter has a start and an end in time, and which of its rows belong to this run.
 
         Rows of other days must not hide that a day is missing.
         """

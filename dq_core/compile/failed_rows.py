@@ -6,6 +6,7 @@ from dq_core.metrics.measures import Slice
 from dq_core.metrics.subject import FailedRows, Subject
 from dq_core.spec.model import Check
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TableFacts
 
@@ -42,7 +43,7 @@ def failed_rows_query_for(
             counted = _joined_to_repeated_keys(query, stored, subject.table)
         query = t.select(t.STAR, source=counted, where=[t.Compare(">", t.Column(_COPIES), t.ONE)])
         # Rows with one key stand together.
-        shown_keys = (key for key in keys if not any(each.name.lower() in excluded for each in t.columns_in(key)))
+        shown_keys = (key for key in keys if not any(each.name.lower() in excluded for each in columns_in(key)))
         query = replace(query, order_by=tuple(shown_keys))
     return FailedRowsQuery(replace(query, limit=check.rule.sampling.limit), subject.rows.full_scan, (subject.rows,))
 

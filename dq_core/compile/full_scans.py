@@ -5,6 +5,7 @@ from dq_core.filters.partitions import prunes
 from dq_core.metrics.measures import Aggregate, Quantity
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
+from dq_core.sql.inspection import has_subquery
 from dq_core.sql.tables import TableFacts, TableName
 
 
@@ -27,7 +28,7 @@ def refuse_full_scans(value: Quantity) -> None:
     """
     for measure in value.measures():
         if isinstance(measure, Aggregate) and measure.rows.source.dialect.bills_by_job and not measure.rows.full_scan:
-            for part in filter(t.has_subquery, measure.rows.where + measure.when):
+            for part in filter(has_subquery, measure.rows.where + measure.when):
                 for query in (node for node in part.walk() if isinstance(node, t.Select)):
                     _check(query, measure.rows.source)
 

@@ -18,6 +18,7 @@ from dq_core.spec.calls import ExpressionText
 from dq_core.spec.model import Check, Dataset
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.scanner import STANDARD, code
 from dq_core.sql.shards import Shards
@@ -258,7 +259,7 @@ def _utc_key_notes(moving: tuple[Node, ...], table: TableFacts, base: datetime) 
     source = table.column(table.partition_source) if table.partition_source else None
     if not (source and source.type in ("datetime", "timestamp") and base.utcoffset()):
         return
-    named = {column.name for part in moving for column in t.columns_in(part)}
+    named = {column.name for part in moving for column in columns_in(part)}
     if source.name not in named and (key := table.partition_keys[0]) in named:
         yield (
             f"{key} is {source.name} truncated in UTC, so it selects UTC's days and hours, not this zone's. "

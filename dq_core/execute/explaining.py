@@ -27,7 +27,7 @@ from dq_core.followups.baselines import Build
 from dq_core.metrics.measures import Measure, Ratio
 from dq_core.plan.breakdowns import Breakdown, Line
 from dq_core.spec.model import Check
-from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.tables import ColumnFacts
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ class Explainer:
         excluded, named = self._excluded(outcome), named_causes(bound_check, outcome.verdict)
         # A group may be an expression over an excluded column.
         keys = bound_check.groups.by if bound_check.groups else ()
-        if named and excluded.isdisjoint(column.name.lower() for key in keys for column in t.columns_in(key)):
+        if named and excluded.isdisjoint(column.name.lower() for key in keys for column in columns_in(key)):
             _note(outcome, named)
         if named or len(questions) == _MAX_CHECKS_PER_TABLE:
             return

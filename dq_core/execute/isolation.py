@@ -10,7 +10,7 @@ from dq_core.execute.statements import statement_for
 from dq_core.metrics.measures import Aggregate, Measure, ScalarQuery
 from dq_core.plan.plan import Rewrite, Work
 from dq_core.plan.scans import Scan, grouped_measures
-from dq_core.sql import tree as t
+from dq_core.sql.inspection import has_subquery
 
 # Faults that one measure can cause. Any other would only happen again to each part.
 _PARTIAL_FAULTS = frozenset({"bad_sql", "no_column", "no_table", "denied", "unsupported", "full_scan"})
@@ -71,7 +71,7 @@ def _without_subqueries(scan: Scan, session: Session) -> Recovery:
     quick = tuple(
         measure
         for measure in scan.measures
-        if not any(t.has_subquery(part) for part in measure.when if part not in shared)
+        if not any(has_subquery(part) for part in measure.when if part not in shared)
     )
     return Recovery([Step(Scan(quick))] if 0 < len(quick) < len(scan.measures) else [])
 

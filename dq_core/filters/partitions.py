@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TableFacts
 
@@ -18,7 +19,7 @@ def prunes(condition: Node, table: TableFacts, alias: str | None = None) -> bool
     def of_keys(value: Node) -> bool:
         if isinstance(value, t.Column) and (value.name, value.table) == (table.partition_source, alias):
             return True
-        columns = t.columns_in(value)
+        columns = columns_in(value)
         return bool(columns) and all(each.name in table.partition_keys and each.table == alias for each in columns)
 
     return _restricts(condition, of_keys, table)
@@ -56,7 +57,7 @@ def _restricts(condition: Node, is_key: Callable[[Node], bool], table: TableFact
 def _is_constant(value: Node, table: TableFacts) -> bool:
     """Whether a value is the same for every row of the table."""
     if isinstance(value, t.Select | t.Union):
-        return all(column.table != table.name.short for column in t.columns_in(value))
+        return all(column.table != table.name.short for column in columns_in(value))
     return not isinstance(value, t.Column) and all(_is_constant(child, table) for child in value.children())
 
 

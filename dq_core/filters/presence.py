@@ -8,6 +8,7 @@ from typing import NamedTuple
 from dq_core.filters.binding import as_text
 from dq_core.filters.literals import kind_of
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TIMES, Kind
 
@@ -87,7 +88,7 @@ def _lower_bound(condition: Node) -> _LowerBound | None:
         case t.Not(t.Compare(operator, left, right)) if operator in _OPPOSITES:
             return _lower_bound(t.Compare(_OPPOSITES[operator], left, right))
         case t.Compare(">" | ">=" as operator, value, bound) | t.Compare("<" | "<=" as operator, bound, value):
-            if t.columns_in(value) and not t.columns_in(bound):
+            if columns_in(value) and not columns_in(bound):
                 return _LowerBound(value, bound, "=" in operator)
     return None
 
@@ -96,7 +97,7 @@ def _not_after(lower: _LowerBound, base: datetime) -> Node | None:
     """Builds the upper bound that closes `lower` at this run's time, in the same form as its bound."""
     kind = kind_of(lower.value)
     returns_an_argument = isinstance(lower.value, t.Call) and lower.value.name.lower() in _RETURN_AN_ARGUMENT
-    if returns_an_argument and all(column.kind in TIMES for column in t.columns_in(lower.value)):
+    if returns_an_argument and all(column.kind in TIMES for column in columns_in(lower.value)):
         kind = Kind.DATETIME
     match lower.bound:
         case _ if kind == Kind.DATE:

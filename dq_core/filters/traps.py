@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from dq_core.errors import Mistake
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.scanner import Token, code
 from dq_core.sql.tables import TIMES, TableFacts
@@ -71,7 +72,7 @@ def newest_day_readings(parts: Sequence[Node], table: TableFacts) -> Iterator[st
     for query in (node for part in parts for node in part.walk() if isinstance(node, t.Select)):
         reads_the_table = [source.table for source in query.sources] == [table.name]
         # One that names the outer row finds the newest of each key, which is no slice by time.
-        is_correlated = any(column.table == table.name.short for column in t.columns_in(query))
+        is_correlated = any(column.table == table.name.short for column in columns_in(query))
         if reads_the_table and not is_correlated:
             yield from (f"the newest {column.name}" for column in _greatest_of(query) if _is_day(column, table))
 
@@ -80,7 +81,7 @@ def _greatest_of(query: t.Select) -> list[t.Column]:
     """The columns whose extreme value a query selects, by MAX or by ORDER BY with LIMIT."""
     value = query.items[0].value
     is_max = isinstance(value, t.Call) and value.name.lower() == "max"
-    return t.columns_in(value) if is_max or (query.order_by and query.limit) else []
+    return columns_in(value) if is_max or (query.order_by and query.limit) else []
 
 
 def _is_day(column: t.Column, table: TableFacts) -> bool:

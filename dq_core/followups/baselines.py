@@ -162,11 +162,11 @@ class Baselines:
         }
         points = rule.history.points | coming
         tried = rule.measured | {_unix_time(bound_check) for bound_check in rule.bound_checks}
+        again = bool(first_readings)
         wanted: dict[int, None] = {}
         for bound_check in rule.bound_checks:
             timeline = Timeline(points, bound_check.base, bound_check.times)
             failed = has_open_breach(rule.history.points)
-            again = bool(first_readings)
             for target in needs.to_measure(bound_check.check.rule, timeline, after_failure=failed, again=again):
                 wanted[int(target.at.timestamp())] = None
         missing = [unix_time for unix_time in wanted if unix_time not in tried]

@@ -6,7 +6,7 @@ from dq_core.compile.checks import BoundCheck
 from dq_core.engines.base import Session
 from dq_core.evaluate.points import Points
 from dq_core.evaluate.readings import GroupKey
-from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.shards import members_of
 from dq_core.sql.tables import Kind
 
@@ -28,7 +28,7 @@ def common_spellings(
     for position, column in enumerate(bound_check.groups.by):
         texts = sorted({text for key in keys if (text := key[position]) is not None})
         # An expression over text has the collation of the text that it reads.
-        read = next((each for each in t.columns_in(column) if each.kind == Kind.TEXT), None)
+        read = next((each for each in columns_in(column) if each.kind == Kind.TEXT), None)
         found: Sequence[Hashable] = texts
         if read and column.kind == Kind.TEXT:
             found = session.collation_keys(members_of(bound_check.table)[0], read.name, texts)

@@ -15,6 +15,7 @@ from dq_core.metrics.subject import FailedRows, Subject
 from dq_core.metrics.units import Unit
 from dq_core.metrics.validity import column_text, invalid, missing
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.shards import members_of
 from dq_core.sql.tables import Kind
 
@@ -80,7 +81,7 @@ def _violation(subject: Subject) -> FailedRows:
     parts = subject.reader.condition(subject.options.condition, subject.table, negated=True)
     # NaN would meet every lower bound.
     bounds = (node for part in parts for node in part.walk() if isinstance(node, t.Compare | t.Between))
-    compared = dict.fromkeys(column for node in bounds for column in t.columns_in(node) if not column.table)
+    compared = dict.fromkeys(column for node in bounds for column in columns_in(node) if not column.table)
     nans = filter(None, map(subject.rows.source.dialect.is_nan, compared))
     return FailedRows(t.any_of([t.Not(t.all_of(parts)), *nans]))
 

@@ -11,6 +11,7 @@ from dq_core.sql import tree as t
 from dq_core.sql.canonical import FLOATS, Canonical, Family, Form
 from dq_core.sql.column_zones import unshifted
 from dq_core.sql.dialect import Dialect
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.shards import Shards
 from dq_core.sql.tables import ColumnFacts, Kind, TableFacts
@@ -69,7 +70,7 @@ class Operand:
 
     @property
     def is_shifted(self) -> bool:
-        return any(column.shift for column in t.columns_in(self.value))
+        return any(column.shift for column in columns_in(self.value))
 
     def written(self, form: Form, other: "Operand") -> Canonical:
         is_stored = isinstance(self.value, t.Column) and not (

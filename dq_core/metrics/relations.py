@@ -8,6 +8,7 @@ from dq_core.metrics.measures import Aggregate, Quantity, ScalarQuery, Size, Sli
 from dq_core.metrics.pairs import Operand, key_pair_of
 from dq_core.metrics.subject import FailedRows, Subject
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.shards import members_of
 from dq_core.sql.tables import NUMBERS, TIMES, Kind, TableFacts, TableName
@@ -44,7 +45,7 @@ def _in_one_form(mine: t.Field, theirs: t.Column, subject: Subject, other: Table
         first, second = (t.Expression(side.value.name, Kind.TEXT, t.Exact(t.AsText(side))) for side in pair.exact)
         return first, second
     # An expression over text has the collation of the text that it reads.
-    read = next((column for column in t.columns_in(mine) if column.kind == Kind.TEXT), None)
+    read = next((column for column in columns_in(mine) if column.kind == Kind.TEXT), None)
     if read and kinds == {Kind.TEXT}:
         collated = dialect.in_one_collation(mine, subject.table.column(read.name), other.column(theirs.name))
         return t.Expression(mine.name, Kind.TEXT, collated) if collated else mine, theirs

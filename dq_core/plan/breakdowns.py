@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from dq_core.errors import RuleError
 from dq_core.metrics.measures import Slice
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.tables import Kind
 
@@ -37,7 +38,7 @@ class Breakdown:
         query = replace(t.select(*items, source=table, where=(*self._in_a_slice, *self.when)), group_by=keys)
         if not self.first_rows:
             return query
-        names = dict.fromkeys(column.name for item in items for column in t.columns_in(item))
+        names = dict.fromkeys(column.name for item in items for column in columns_in(item))
         first = replace(query, items=tuple(t.Item(t.Column(name)) for name in names), group_by=())
         return replace(t.select(*items, source=replace(first, limit=self.first_rows)), group_by=keys)
 

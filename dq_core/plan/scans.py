@@ -12,6 +12,7 @@ from dq_core.plan.shard_scans import adds_up, shard_by_shard
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
 from dq_core.sql.dialect import Dialect
+from dq_core.sql.inspection import has_subquery, is_random
 from dq_core.sql.node import Node
 from dq_core.sql.shards import Shards
 from dq_core.sql.tables import Kind
@@ -61,7 +62,7 @@ class Scan:
         table = self.measures[0].rows.table
         if not self.groups:
             return self._on_its_table(t.select(*values, source=table, where=(*self.shared, *self._any_slice(shared))))
-        if not self.source.dialect.subqueries_anywhere and any(map(t.has_subquery, values)):
+        if not self.source.dialect.subqueries_anywhere and any(map(has_subquery, values)):
             raise RuleError(f"{self.source.dialect.title} cannot group a metric that needs a subquery.", "unsupported")
         # PyODPS needs pandas to read a TIMESTAMP.
         keys = [t.AsText(key) if key.kind == Kind.TIMESTAMP else key for key in self.groups.by]
@@ -157,7 +158,7 @@ def _sharing_key(measure: Aggregate) -> object:
 
 def _must_be_in_where(condition: Node, dialect: Dialect) -> bool:
     # In each aggregate's CASE, a random sample would be drawn again. Some engines allow a subquery only in WHERE.
-    return t.is_random(condition) or (not dialect.subqueries_anywhere and t.has_subquery(condition))
+    return is_random(condition) or (not dialect.subqueries_anywhere and has_subquery(condition))
 
 
 def _kept_apart(measure: Aggregate) -> object:

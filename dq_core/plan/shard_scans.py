@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from dq_core.metrics.measures import Aggregate
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in, has_subquery
 from dq_core.sql.node import Node
 from dq_core.sql.shards import Shards, bit_of
 from dq_core.sql.tables import Kind
@@ -14,7 +15,7 @@ _COMBINED_BY = {"COUNT": "SUM", "SUM": "SUM", "MIN": "MIN", "MAX": "MAX", "SHARD
 
 
 def adds_up(measure: Aggregate) -> bool:
-    return measure.function in _COMBINED_BY and not any(map(t.has_subquery, measure.when))
+    return measure.function in _COMBINED_BY and not any(map(has_subquery, measure.when))
 
 
 def shard_by_shard(query: t.Select, shards: Shards, measures: Sequence[Aggregate]) -> t.Select:
@@ -29,7 +30,7 @@ def shard_by_shard(query: t.Select, shards: Shards, measures: Sequence[Aggregate
                 values[number] = _bit_if_any_row(values[number], position)
         items = tuple(t.Item(value, cell.name) for value, cell in zip(values, cells, strict=True))
         # Only a subquery needs the alias, to name the checked table.
-        alias = shards.short if t.has_subquery(query) else None
+        alias = shards.short if has_subquery(query) else None
         selects.append(replace(query, items=items, sources=(t.From(member, alias),)))
     totals = [*cells[:width], *map(_combined, measures, cells[width:])]
     items = tuple(t.Item(total, item.alias) for total, item in zip(totals, query.items, strict=True))
@@ -39,7 +40,7 @@ def shard_by_shard(query: t.Select, shards: Shards, measures: Sequence[Aggregate
 def _bit_if_any_row(sum_of_bits: Node, position: int) -> Node:
     case = next((node for node in sum_of_bits.walk() if isinstance(node, t.Case)), None)
     rows = t.Call("COUNT", (t.only_when(case.branches[0].condition, t.ONE),)) if case else t.COUNT_ALL
-    bit = bit_of(position, t.columns_in(sum_of_bits)[-1])
+    bit = bit_of(position, columns_in(sum_of_bits)[-1])
     return t.Case((t.When(t.Compare(">", rows, t.ZERO), bit),), t.ZERO)
 
 

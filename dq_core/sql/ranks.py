@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import names_read
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TableName
 
@@ -19,7 +20,7 @@ def with_ranks(query: t.Select) -> t.Select:
         return replace(item, value=_at_its_rank(item.value, numbers.setdefault(item.value.value, len(numbers))))
 
     outer = replace(query, items=tuple(map(picked, query.items)), sources=(), where=())
-    names = t.names_read(replace(query, where=()), table.short)
+    names = names_read(replace(query, where=()), table.short)
     items = [t.Item(t.STAR)] if names is None else [t.Item(t.Column(name)) for name in names]
     for value, number in numbers.items():
         items.append(t.Item(t.RankOver(value, query.group_by), f"dq_rank_{number}"))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import field, replace
 
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import names_read
 from dq_core.sql.node import Node
 from dq_core.sql.tables import ColumnFacts, TableFacts, TableName
 
@@ -76,7 +77,7 @@ def _mismatch(owner: TableFacts, column: ColumnFacts, tables: Sequence[TableFact
 def over_shards(query: t.Select, shards: Shards) -> t.Select:
     """The same query over a UNION ALL. Each shard gets the conditions, so that its indexes and partitions serve."""
     outer = replace(query, where=())
-    rows = stacked(shards, t.names_read(outer, shards.short), query.where)
+    rows = stacked(shards, names_read(outer, shards.short), query.where)
     return replace(outer, sources=(t.From(rows, shards.short), *query.sources[1:]))
 
 

@@ -5,7 +5,7 @@ from dataclasses import field, replace
 from datetime import datetime
 from fractions import Fraction
 
-from dq_core.sql.node import Node, kept
+from dq_core.sql.node import Node
 from dq_core.sql.tables import Kind, TableName
 from dq_core.timevars.offsets import ZoneShift
 
@@ -314,8 +314,6 @@ ZERO, ONE = Number("0"), Number("1")
 COUNT_ALL = Call("COUNT", (STAR,))
 NEVER = Compare("=", ONE, ZERO)
 ALWAYS = Compare("=", ONE, ONE)
-# SAMPLE is MaxCompute's.
-_RANDOM_FUNCTIONS = frozenset({"rand", "random", "sample"})
 
 
 def all_of(parts: Iterable[Node]) -> Node:
@@ -351,37 +349,6 @@ def select(*values: Node, source: "TableName | Query | UnionAll", where: Iterabl
     return Select(items, (From(source, None if isinstance(source, TableName) else "dq_rows"),), tuple(where))
 
 
-@kept
-def has_subquery(node: Node) -> bool:
-    return any(
-        isinstance(part, Select) or (isinstance(part, Native) and "select" in part.words) for part in node.walk()
-    )
-
-
-@kept
-def is_random(node: Node) -> bool:
-    """Whether it calls a function that draws at random, as a filter does to take a sample."""
-    return any(
-        (isinstance(part, Call) and part.name.lower() in _RANDOM_FUNCTIONS)
-        or (isinstance(part, Native) and not part.calls.isdisjoint(_RANDOM_FUNCTIONS))
-        for part in node.walk()
-    )
-
-
-@kept
-def native_words(node: Node) -> frozenset[str]:
-    return frozenset(word for part in node.walk() if isinstance(part, Native) for word in part.words)
-
-
-def columns_in(node: Node) -> list[Column]:
-    return [part for part in node.walk() if isinstance(part, Column)]
-
-
-def names_in(node: Node) -> set[str]:
-    """The names of the columns that a node may read, in lower case. Any word of native SQL may be one."""
-    return {column.name.lower() for column in columns_in(node)} | native_words(node)
-
-
 def qualified(value: Field, table: str) -> Field:
     """The same value, with its columns named as those of `table`."""
 
@@ -389,21 +356,3 @@ def qualified(value: Field, table: str) -> Field:
         return replace(node, table=table) if isinstance(node, Column) else node.map(named)
 
     return replace(value, table=table) if isinstance(value, Column) else value.map(named)
-
-
-def names_read(query: Select, table: str) -> list[str] | None:
-    """The columns that a query reads of its own table, which its subqueries call `table`. None for all of them."""
-    if any(item.value == STAR for item in query.items):
-        return None
-    names: dict[str, None] = {}
-    waiting = [(child, False) for child in query.children()]
-    while waiting:
-        node, is_in_subquery = waiting.pop()
-        if isinstance(node, Column) and (node.table == table or not (node.table or is_in_subquery)):
-            names[node.name] = None
-        elif isinstance(node, Native) and not is_in_subquery:
-            if node.columns is None:
-                return None
-            names |= dict.fromkeys(node.columns)
-        waiting += [(child, is_in_subquery or isinstance(node, Select)) for child in node.children()]
-    return sorted(names)

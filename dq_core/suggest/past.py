@@ -18,6 +18,7 @@ from dq_core.plan.breakdowns import Breakdown, Texts
 from dq_core.plan.scans import aggregate_sql
 from dq_core.spec.loading import load_spec
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import has_subquery
 from dq_core.sql.node import Node
 from dq_core.timevars.base import shift
 from dq_core.timevars.expressions import TimeUnit
@@ -129,7 +130,7 @@ class PastSlices:
         by_subquery: dict[tuple[Node, ...], list[Aggregate]] = defaultdict(list)
         for measure in measures:
             assert isinstance(measure, Aggregate)
-            by_subquery[measure.when if any(map(t.has_subquery, measure.when)) else ()].append(measure)
+            by_subquery[measure.when if any(map(has_subquery, measure.when)) else ()].append(measure)
         for when, aggregates in by_subquery.items():
             values = tuple(aggregate_sql(each, {*each.rows.where, *when}) for each in aggregates)
             for slices in self._chunks(request.latest):

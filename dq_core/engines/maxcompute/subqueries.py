@@ -10,12 +10,13 @@ from typing import NoReturn
 from dq_core.errors import RuleError
 from dq_core.filters.quantifiers import count_rows
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import has_subquery
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TableName
 
 
 def allowed(query: t.Select) -> t.Select:
-    if not t.has_subquery(query):
+    if not has_subquery(query):
         return query
     where = tuple(_conjunct(part, query) for part in t.conjuncts(t.all_of(query.where))) if query.where else ()
     return replace(replace(query, where=()).map(lambda child: _elsewhere(child, query)), where=where)

@@ -10,6 +10,7 @@ from dq_core.engines.mysql.canonical import MySqlCanonical
 from dq_core.engines.mysql.zero_dates import with_zero_dates
 from dq_core.sql import tree as t
 from dq_core.sql.dialect import Dialect, Period
+from dq_core.sql.inspection import column_names_in
 from dq_core.sql.node import Node
 from dq_core.sql.scanner import Lexicon, scan
 from dq_core.sql.tables import NUMBERS, TIMES, ColumnFacts, Kind, TableFacts, TableName
@@ -83,7 +84,7 @@ class MySqlDialect(Dialect):
     def select_sql(self, node: t.Select) -> str:
         if not any(table.zoned_indexes for table in self.tables.values()):
             return super().select_sql(node)
-        named = t.names_in(node)
+        named = column_names_in(node)
         sources = tuple(replace(source, ignored=self._misleading_indexes(source, named)) for source in node.sources)
         return super().select_sql(replace(node, sources=sources))
 

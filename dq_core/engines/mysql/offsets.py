@@ -13,6 +13,7 @@ from dq_core.errors import RuleError
 from dq_core.filters.traps import DAY_NAME
 from dq_core.sql import tree as t
 from dq_core.sql.dialect import Period
+from dq_core.sql.inspection import native_words
 from dq_core.sql.node import Node
 from dq_core.sql.tables import ColumnFacts, Kind, TableFacts, TableName
 from dq_core.timevars.base import zone_name
@@ -90,7 +91,7 @@ class FixedOffsetDialect(MySqlDialect):
         if not suspects or (period and not self._is_off_within(*period)):
             return
         nodes = list(measured.walk())
-        words = t.native_words(measured)
+        words = native_words(measured)
         used = {node.name.lower() for node in nodes if isinstance(node, t.Column)} | words
         for table in suspects:
             if table.name not in nodes and table.name.short.lower() not in words:

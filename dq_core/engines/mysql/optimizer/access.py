@@ -3,6 +3,7 @@
 from dq_core.filters.partitions import searches
 from dq_core.metrics.measures import Slice
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in, has_subquery
 from dq_core.sql.node import Node
 from dq_core.sql.tables import ColumnFacts, Kind, TableFacts
 
@@ -25,7 +26,7 @@ def index_advice(rows: Slice) -> str | None:
     if table.indexes is None or not rows.where or is_indexed(rows):
         return None
     told = f"the filter reads all of {table.name}" + (f", about {table.rows:,} rows" if table.rows else "")
-    names = dict.fromkeys(column.name for part in rows.understood for column in t.columns_in(part) if not column.table)
+    names = dict.fromkeys(column.name for part in rows.understood for column in columns_in(part) if not column.table)
     # An index on such a column would not be used.
     names = {name: None for name in names if not (table.has(name) and table.column(name).follows_zone)}
     searched = {name: [part for part in rows.understood if searches(part, name, table)] for name in names}
@@ -44,7 +45,7 @@ def is_searched_exactly(condition: Node, table: TableFacts) -> bool:
 
     A search first makes its value fit the column: it rounds 1.5 to 2, and cuts 'strasse', which equals 'straße'.
     """
-    if t.has_subquery(condition):
+    if has_subquery(condition):
         return False
     match condition:
         case t.Compare(_, t.Column() as column, value) | t.Compare(_, value, t.Column() as column):

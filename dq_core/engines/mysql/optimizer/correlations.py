@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dq_core.engines.mysql.optimizer.varying import may_vary
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.tables import Kind, TableName
 
@@ -62,4 +63,4 @@ def _reads_only(condition: Node, alias: str | None) -> bool:
     """Whether it depends on nothing but a row of the table with this alias."""
     if may_vary(condition) or any(isinstance(node, t.Select | t.Native) for node in condition.walk()):
         return False
-    return all(column.table == alias for column in t.columns_in(condition))
+    return all(column.table == alias for column in columns_in(condition))

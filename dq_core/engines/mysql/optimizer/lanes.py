@@ -13,6 +13,7 @@ from dq_core.engines.mysql.optimizer.server import Server
 from dq_core.errors import or_error
 from dq_core.metrics.measures import Aggregate, Measure, ScalarQuery, Slice
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import has_subquery
 from dq_core.sql.tables import TableFacts
 
 # Time for each row, against 1 for a plain aggregate, as measured on MariaDB.
@@ -76,7 +77,7 @@ def _divided(scan: list[BoundCheck], server: Server) -> list[list[BoundCheck]]:
     parts = _balanced(list(by_column.values()), server.connections)
     if min(map(_cost, parts)) < _LEAST_PART:
         return [scan]
-    where = (part for part in rows.where if not t.has_subquery(part))
+    where = (part for part in rows.where if not has_subquery(part))
     expected = server.expected_rows(t.select(t.ONE, source=rows.table, where=where)) or 0
     return parts if expected >= MIN_ROWS_TO_DIVIDE else [scan]
 

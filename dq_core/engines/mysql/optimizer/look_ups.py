@@ -16,6 +16,7 @@ from dq_core.metrics.measures import Aggregate, Measure
 from dq_core.plan.plan import Rewrite, ScanRows, Work
 from dq_core.plan.scans import Scan
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.tables import NUMBERS, TIMES, TableFacts
 
@@ -70,7 +71,7 @@ def _searchable(conditions: tuple[Node, ...], table: TableFacts) -> tuple[Node, 
         return ()
     indexed = {name for index in table.indexes or () for name in index.columns}
     for part in conditions:
-        could_be_searched = any(column.name in indexed for column in t.columns_in(part))
+        could_be_searched = any(column.name in indexed for column in columns_in(part))
         if could_be_searched and not is_searched_exactly(part, table):
             return ()
     return tuple(part for part in conditions if searches_an_index(part, table))
@@ -103,7 +104,7 @@ def _is_at_an_end(measure: Aggregate) -> bool:
         # An ENUM's index is not in the order of its text.
         column.kind in NUMBERS | TIMES
         and (table.is_view or any(index.whole and index.columns[0] == column.name for index in table.indexes or ()))
-        and set(t.columns_in(conditions)) <= {column}
+        and set(columns_in(conditions)) <= {column}
         and not any(isinstance(part, t.Native | t.Select) for part in conditions.walk())
     )
 
@@ -125,7 +126,7 @@ def _look_up(measure: Aggregate) -> Node:
 
 
 def _first_in_order(measure: Aggregate) -> t.Select:
-    [column] = t.columns_in(measure.of[0])
+    [column] = columns_in(measure.of[0])
     where = (*measure.rows.where, *measure.when, t.Not(t.IsNull(column)))
     # Without its kind, so that an instant is ordered as it is stored, and not by the wall clock.
     order = t.Phrase((t.Column(column.name), t.Word("ASC" if measure.function == "MIN" else "DESC")))

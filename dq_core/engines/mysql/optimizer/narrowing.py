@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from dq_core.engines.mysql.connection import Connection
-from dq_core.engines.mysql.optimizer.varying import may_vary
+from dq_core.engines.mysql.optimizer.varying import selects_the_same_rows_twice
 from dq_core.filters.partitions import searches
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import columns_in, native_words
 from dq_core.sql.node import Node
 from dq_core.sql.tables import Index, TableFacts
 
@@ -59,14 +60,16 @@ class Narrowing:
                 if t.Item(t.STAR) not in self._query.items and self._names(self._query) <= held:
                     # The index alone answers the query.
                     return
-                where = tuple(part for part in self._query.where if _is_steady(part) and self._names(part) <= held)
+                where = tuple(
+                    part
+                    for part in self._query.where
+                    if self._names(part) <= held and selects_the_same_rows_twice(part, self._table)
+                )
                 if where:
                     yield index, where
 
     def _names(self, node: Node) -> set[str]:
-        return {column.name.lower() for column in t.columns_in(node)} | set(
-            filter(self._table.has, t.native_words(node))
-        )
+        return {column.name.lower() for column in columns_in(node)} | set(filter(self._table.has, native_words(node)))
 
     def _key_ranges(
         self, key: t.Column, candidates: list[tuple[Index, tuple[Node, ...]]], connection: Connection
@@ -110,11 +113,6 @@ class Narrowing:
 
     def _from(self, index: str, query: t.Select, where: tuple[Node, ...]) -> t.Select:
         return replace(query, sources=(t.From(self._table.name, index=index),), where=where)
-
-
-def _is_steady(condition: Node) -> bool:
-    """Whether it surely selects the same rows for finding the range and for the scan."""
-    return not (t.has_subquery(condition) or may_vary(condition))
 
 
 def _within(key: t.Column, low: object, high: object) -> Node | None:

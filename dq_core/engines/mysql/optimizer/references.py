@@ -12,6 +12,7 @@ from dq_core.engines.mysql.optimizer.correlations import as_reference
 from dq_core.engines.mysql.set_up import NO_LIMIT
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
+from dq_core.sql.inspection import columns_in, has_subquery
 from dq_core.sql.node import Node
 from dq_core.sql.tables import ColumnFacts, Kind, TableName
 
@@ -54,7 +55,7 @@ class ReferenceCopies:
         items, matches = [], []
         for item, match in zip(source.table.items, search.where, strict=True):
             assert isinstance(match, t.Compare)
-            [key] = t.columns_in(match.right)
+            [key] = columns_in(match.right)
             own, theirs = self._column(self.query, match.left), self._column(source.table, item.value)
             if own.type.endswith("text") and theirs.length:
                 # No copy is wide enough for every TEXT value that may equal one of its keys.
@@ -66,13 +67,13 @@ class ReferenceCopies:
         return t.Exists(replace(search, sources=(replace(source, table=keys),), where=tuple(matches)))
 
     def _copying_pays(self, search: t.Select, keys: t.Select) -> bool:
-        plain = tuple(part for part in self.query.where if not t.has_subquery(part))
+        plain = tuple(part for part in self.query.where if not has_subquery(part))
         checked = self.connection.expected_rows(self._write(t.Select((t.Item(t.ONE),), self.query.sources, plain)))
         copied = _rows_read(self.connection.explain(self._write(keys)))
         _, *steps = self.connection.explain(self._write(t.Select((t.Item(t.Exists(search)),), self.query.sources)))
         if not any(_searched_keys(step) >= len(search.where) for step in steps):
             return checked * _rows_read(steps) > COPY_COST * copied
-        one_integer = [column.kind for match in search.where for column in t.columns_in(match)] == [Kind.INTEGER] * 2
+        one_integer = [column.kind for match in search.where for column in columns_in(match)] == [Kind.INTEGER] * 2
         return one_integer and copied <= min(checked, _FIT_IN_MEMORY)
 
     def _as_compared(self, value: Node, mine: Node, key: t.Column, source: t.From) -> Node:
@@ -94,7 +95,7 @@ class ReferenceCopies:
         return t.Phrase((converted, t.Word("COLLATE"), t.Column(collation)))
 
     def _column(self, query: t.Select, value: Node) -> ColumnFacts:
-        table, [column] = query.sources[0].table, t.columns_in(value)
+        table, [column] = query.sources[0].table, columns_in(value)
         assert isinstance(table, TableName)
         return self.catalog.describe(table).column(column.name)
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from dq_core.engines.mysql.optimizer.access import facts_of, is_indexed
 from dq_core.engines.mysql.optimizer.server import Server
-from dq_core.engines.mysql.optimizer.varying import may_vary_on
-from dq_core.metrics.measures import Aggregate, Slice
+from dq_core.engines.mysql.optimizer.varying import selects_the_same_rows_twice
+from dq_core.metrics.measures import Slice
 from dq_core.metrics.pairs import Pair
 from dq_core.metrics.row_diffs import DifferingKeys
 from dq_core.plan import checksums
@@ -93,8 +93,9 @@ def row_join(
     diff: DifferingKeys, slices: tuple[Slice, Slice], shown: Sequence[Pair], server: Server
 ) -> PrimaryKeyJoin | None:
     """The join for two slices of one server, or None if it would not be safe or would not pay."""
-    if not all(map(_selects_the_same_rows_twice, diff.sides)):
-        return None
+    for count in diff.sides:
+        if not selects_the_same_rows_twice(t.all_of((*count.rows.where, *count.when)), facts_of(count.rows)):
+            return None
     # Each side is also counted, which without an index would read the whole table once more.
     if not all(facts_of(rows).is_big and (is_indexed(rows) or not rows.where) for rows in slices):
         return None
@@ -103,12 +104,6 @@ def row_join(
         return None
     join = PrimaryKeyJoin(diff, slices, on, shown)
     return join if all(_has_a_good_plan(server, join.sources(side)) for side in (0, 1)) else None
-
-
-def _selects_the_same_rows_twice(count: Aggregate) -> bool:
-    """Whether a side's filters are sure to select the same rows for its count and for the join."""
-    condition = t.all_of((*count.rows.where, *count.when))
-    return not (may_vary_on(condition, facts_of(count.rows)) or t.has_subquery(condition))
 
 
 def _primary_keys(diff: DifferingKeys, slices: tuple[Slice, Slice]) -> tuple[Pair, ...]:

@@ -10,6 +10,7 @@ from dq_core.engines.mysql.optimizer.references import ReferenceCopies
 from dq_core.engines.mysql.optimizer.server import Server
 from dq_core.sql import tree as t
 from dq_core.sql.catalog import Catalog
+from dq_core.sql.inspection import columns_in
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TableName
 
@@ -49,10 +50,10 @@ class Tuning:
             return query
         if not query.group_by or grouping.arrives_in_order(table, query) or grouping.sums_floats(query):
             return query
-        if any(not table.has(column.name) for key in query.group_by for column in t.columns_in(key)):
+        if any(not table.has(column.name) for key in query.group_by for column in columns_in(key)):
             # Grouped by one of its own items, as the windows of a backfill are.
             return query
-        keys = tuple(column for key in query.group_by for column in t.columns_in(key))
+        keys = tuple(column for key in query.group_by for column in columns_in(key))
         return replace(query, sorts=self.server.has_many_groups(table, keys, self.connection))
 
     def _sorts_derived(self, query: t.Select) -> bool:
@@ -64,7 +65,7 @@ class Tuning:
             return False
         reads = [(self.catalog.describe(name), each) for name, each in _table_reads(query)]
         return any(table.is_big for table, _ in reads) and all(
-            grouping.can_sort_by(table, (column for key in each.group_by or each.items for column in t.columns_in(key)))
+            grouping.can_sort_by(table, (column for key in each.group_by or each.items for column in columns_in(key)))
             for table, each in reads
         )
 

@@ -2,6 +2,7 @@
 
 from dq_core.filters.traps import CLOCK_WORDS
 from dq_core.sql import tree as t
+from dq_core.sql.inspection import column_names_in, has_subquery
 from dq_core.sql.node import Node
 from dq_core.sql.tables import TableFacts
 
@@ -37,7 +38,12 @@ def may_vary_on(node: Node, table: TableFacts) -> bool:
     """
     indexed = {name for index in table.indexes or () for name in index.columns}
     unsure = {each.name.lower() for each in table.columns or () if each.is_virtual and each.name not in indexed}
-    return may_vary(node) or not unsure.isdisjoint(t.names_in(node))
+    return may_vary(node) or not unsure.isdisjoint(column_names_in(node))
+
+
+def selects_the_same_rows_twice(condition: Node, table: TableFacts) -> bool:
+    """Whether two statements in one snapshot are sure to select the same rows by this condition."""
+    return not (has_subquery(condition) or may_vary_on(condition, table))
 
 
 def _varies(node: Node) -> bool:
