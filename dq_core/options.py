@@ -2,18 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from dq_core.baselines.points import Acceptance
 from dq_core.engines.base import DEFAULT_QUERY_TIMEOUT
 from dq_core.engines.checkpoint import Checkpoint
 from dq_core.engines.sources import Address
-from dq_core.evaluate.points import Acceptance
 from dq_core.result import FailOn, Launch, Origin
-
-if TYPE_CHECKING:
-    from dq_core.evaluate.rule_history import RuleHistory
-
-BASELINE_WINDOWS = 7
 
 
 @dataclass(frozen=True)
@@ -24,12 +18,10 @@ class RunOptions:
     history: Address | None = None
     # Whether a rule over time is an error without a store. A scheduled task could not stay red without one.
     needs_store: bool = False
-    # With no store, what rules over time remember from one batch of a backfill to the next.
-    unstored: dict[str, "RuleHistory"] = field(default_factory=dict)
+    # False where the store is only a temporary one, so that nothing could be accepted in it.
+    offers_acceptance: bool = True
     origin: Origin = field(default_factory=Origin)
     notes: Sequence[str] = ()
-    # How many earlier base times each rule may measure for missing baselines.
-    baseline_windows: int = BASELINE_WINDOWS
     # The base times are in the past, so a table without a moving filter says nothing of them.
     # A backfill looks for no causes.
     backfill: bool = False

@@ -1,15 +1,18 @@
 """`dq backfill`."""
 
+import re
 import sys
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
 from itertools import count, islice, takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from dq_core import limits
-from dq_core.arguments import base_time
+from dq_core.arguments import base_time, history_address
 from dq_core.cli.common import exit_status, prepare, print_json, print_lines, specs_by_zone, with_patterns_resolved
 from dq_core.errors import Mistake, UsageError
 from dq_core.execute.run import Run
@@ -21,7 +24,7 @@ from dq_core.timevars.base import is_date_alone, shift, zone_name
 
 # Base times that share their statements. Few enough that the bar moves, and that a stopped backfill keeps its work.
 _BATCH, _BATCH_CHECKS = 32, 5000
-_BASELINE_WINDOWS = 62
+_MONTHS = re.compile(r"([0-9]{1,4}) ?(?:mo|months?)", re.IGNORECASE)
 _ALARMS, _NOT_JUDGED = ("fail", "warn"), ("error", "no data", "no baseline")
 _KINDS = (*_ALARMS, *_NOT_JUDGED, "pass")
 
@@ -45,7 +48,7 @@ def _backfill(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> list[Resu
     sources, options = prepare(spec, arguments)
     # Once, so that every base time has the same checks.
     spec = with_patterns_resolved(spec, bases, arguments)
-    options = replace(options, backfill=True, baseline_windows=_BASELINE_WINDOWS)
+    options = replace(options, backfill=True)
     if arguments.accept:
         # Here, so that any other backfill loads the store while the server works.
         from dq_core.cli.accept import accept_stored, acceptance_now, rule_ids
@@ -56,8 +59,12 @@ def _backfill(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> list[Resu
             accept_stored(list(rule_ids(spec, bases[0], arguments).values()), bases, options.history, acceptance)
     size = max(1, min(_BATCH, _BATCH_CHECKS // len(spec.checks)))
     results: list[Result] = []
-    for start in _with_progress(range(0, len(bases), size), len(bases)):
-        results += Run(spec, bases[start : start + size], sources, options).execute()
+    with TemporaryDirectory(prefix="dq-backfill-") as folder:
+        if not options.history and any(check.rule.over_time for check in spec.checks):
+            # Each batch needs the points of those before it.
+            options = replace(options, history=history_address(Path(folder, "history.db")), offers_acceptance=False)
+        for start in _with_progress(range(0, len(bases), size), len(bases)):
+            results += Run(spec, bases[start : start + size], sources, options).execute()
     return results
 
 
@@ -84,17 +91,27 @@ def _base_times(arguments: Namespace, zone: str | tzinfo) -> list[datetime]:
     first, last = (base_time(text, zone) for text in (arguments.start, arguments.end))
     if is_date_alone(arguments.end) or arguments.end.strip().lower() in ("today", "yesterday"):
         last = shift(last, days=1, seconds=-1)
-    try:
-        days, seconds = divmod(read_duration(arguments.step), 86_400)
-    except Mistake as mistake:
-        raise UsageError(f"--step: {mistake}") from None
-    if not (days or seconds) or last < first:
+    months, days, seconds = _step(arguments.step.strip())
+    if not (months or days or seconds) or last < first:
         raise UsageError("--to must not be before --from, and --step must be above 0.")
-    every = (shift(first, days=days * steps, seconds=seconds * steps) for steps in count())
+    # Each from the first, so that a 31st is not lost after a shorter month.
+    every = (shift(first, months=months * steps, days=days * steps, seconds=seconds * steps) for steps in count())
     bases = list(islice(takewhile(lambda at: at.timestamp() <= last.timestamp(), every), limits.BACKFILL_TIMES + 1))
     if len(bases) > limits.BACKFILL_TIMES:
         raise UsageError(f"the range has more than the limit of {limits.BACKFILL_TIMES:,} base times.")
     return bases
+
+
+def _step(text: str) -> tuple[int, int, int]:
+    """Reads --step as months, days and seconds."""
+    if match := _MONTHS.fullmatch(text):
+        return int(match[1]), 0, 0
+    if re.fullmatch("[0-9]+ ?M", text):
+        raise UsageError(f'--step: "{text}" could be months or minutes. Write {text[:-1]}month or {text[:-1]}m.')
+    try:
+        return 0, *divmod(read_duration(text), 86_400)
+    except Mistake as mistake:
+        raise UsageError(f"--step: {mistake} For months, write 1month.") from None
 
 
 def _report(results: list[Result], whole: Result) -> Iterator[str]:
@@ -116,8 +133,22 @@ def _report(results: list[Result], whole: Result) -> Iterator[str]:
         others = ", ".join(f"{kind} {kinds[kind]}" for kind in _NOT_JUDGED if kinds[kind])
         rest = f"   (not judged: {others})" if others else ""
         yield one_line(f"  {checks[-1].table}: {checks[-1].name}:  {alarms}{rest}")
+        yield from _errors(checks)
     yield from dict.fromkeys(filter(None, map(accept_hint, results[-1].checks)))
     yield from (f"note: {one_line(note)}" for note in whole.notes)
+
+
+def _errors(checks: Sequence[CheckResult]) -> Iterator[str]:
+    """A line for each reason why a rule could not be evaluated, with the first message for it."""
+    by_reason: dict[str | None, list[CheckResult]] = defaultdict(list)
+    for check in checks:
+        if check.status == "error":
+            by_reason[check.reason].append(check)
+    for reason, (first, *others) in by_reason.items():
+        when = f"{datetime.fromisoformat(first.base_time):%Y-%m-%d %H:%M}" + (
+            f" and {len(others):,} more" if others else ""
+        )
+        yield one_line(f"    error ({reason}) at {when}: {first.message}")
 
 
 def _kind(check: CheckResult) -> str:

@@ -9,15 +9,17 @@ from fractions import Fraction
 from typing import Any
 
 from dq_core.arguments import history_address
+from dq_core.baselines.clock import FOR_EVER
+from dq_core.baselines.points import PointValue
 from dq_core.cli import exit_statuses
 from dq_core.cli.common import print_json, print_lines
 from dq_core.errors import Mistake, UsageError, suggestion
 from dq_core.evaluate.numbers import decimal_text, shown
-from dq_core.evaluate.points import PointValue
-from dq_core.history.accepting import acceptances
+from dq_core.history.accepting import read_acceptances
 from dq_core.history.database import Database
 from dq_core.history.points import last_points, list_series
 from dq_core.history.reading import Viewer
+from dq_core.history.rules import failed_times
 from dq_core.history.runs import prune
 from dq_core.history.series import Series
 from dq_core.metrics.units import Unit, read_duration
@@ -71,7 +73,9 @@ def _chosen(every: list[Series], arguments: Namespace) -> list[Series]:
 def _with_points(store: Database, series: Series, most: int) -> dict[str, Any]:
     zone = parse_zone(series.timezone)
     points = store.read(lambda connection: last_points(connection, series.id, most))
-    accepted = store.read(lambda connection: acceptances(connection, series.id, min(points, default=0)))
+    first = min(points, default=0)
+    accepted = store.read(lambda connection: read_acceptances(connection, series.id, None, first, FOR_EVER))
+    failed = store.read(lambda connection: failed_times(connection, series.id, first))
 
     def iso(second: int) -> str:
         return datetime.fromtimestamp(second, zone).isoformat()
@@ -81,7 +85,7 @@ def _with_points(store: Database, series: Series, most: int) -> dict[str, Any]:
         entry = {"base_time": iso(second), "value": _json(point.value)}
         if second in accepted:
             entry |= {"accepted_by": accepted[second].by, "accepted_at": iso(accepted[second].at)}
-        elif point.doubtful:
+        elif second in failed:
             entry |= {"breached": True}
         listed.append(entry)
     return asdict(series) | {"points": listed}
@@ -109,5 +113,5 @@ def _lines(series: dict[str, Any]) -> Iterator[str]:
         if "accepted_by" in point:
             line += f"   accepted by {point['accepted_by']} at {point['accepted_at']}"
         elif "breached" in point:
-            line += "   a rule did not pass here"
+            line += "   a rule over time did not pass here"
         yield one_line(line)

@@ -144,6 +144,8 @@ def _accept(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--rule", action="append", default=[], metavar="NAME", help="only this rule; with no SPEC, a rule's printed id"
     )
+    parser.add_argument("--value", help="refuse if the run has since found another value than this")
+    parser.add_argument("--undo", action="store_true", help="withdraw the acceptance at this base time")
 
 
 def _backfill(parser: ArgumentParser) -> None:
@@ -154,7 +156,7 @@ def _backfill(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--to", dest="end", required=True, metavar="TIME", help="the last; a bare day includes all of it"
     )
-    parser.add_argument("--step", default="1d", help="between base times, such as 1h or 7d (default: 1d)")
+    parser.add_argument("--step", default="1d", help="between base times, such as 1h, 7d or 1month (default: 1d)")
     parser.add_argument("--format", choices=("table", "json"), default="table")
 
 

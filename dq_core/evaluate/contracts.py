@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from dq_core.errors import suggestion
 from dq_core.evaluate.readings import Verdict
-from dq_core.evaluate.schemas import listed, without_display_width
 from dq_core.result import Status
 from dq_core.spec.contract import Contract, ExpectedColumn
 from dq_core.sql.tables import ColumnFacts
 
+_DISPLAY_WIDTH = re.compile(r"^((?:tiny|small|medium|big)?int|year)\(\d+\)")
+_MAX_NAMED = 20
 _SYNONYMS = {
     "integer": "int",
     "numeric": "decimal",
@@ -65,3 +66,12 @@ def _plain(type_name: str) -> str:
     text = re.sub(r" ?([(,<:]) ?| (?=[)>])", r"\1", " ".join(type_name.lower().split()))
     text = re.sub(rf"^({'|'.join(_SYNONYMS)})\b", lambda name: _SYNONYMS[name[0]], text)
     return without_display_width(re.sub(r"^decimal\((\d+)\)", r"decimal(\1,0)", text))
+
+
+def without_display_width(type_name: str) -> str:
+    return _DISPLAY_WIDTH.sub(r"\1", type_name)
+
+
+def listed(columns: list[str]) -> str:
+    more = ", ..." if len(columns) > _MAX_NAMED else ""
+    return ", ".join(columns[:_MAX_NAMED]) + more

@@ -1,18 +1,14 @@
-"""Decides the status of a check that has no data, or no baseline.
+"""Decides the status of a check that has no data.
 
 Only the groups of a comparison are elsewhere, in compared_groups.py.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from dq_core.compile.checks import BoundCheck, ComparedSide
 from dq_core.evaluate.readings import Reading, Verdict
 from dq_core.metrics.measures import Aggregate, Cells, Value
 from dq_core.result import Status, worst
-
-# For a rule or a group with no baseline, while it is new. `no_baseline` makes it an error later.
-WHILE_NEW: Status = "warn"
 
 _OTHER_DAYS = "the filter selects rows of other days only; if those are meant, give it an upper end"
 
@@ -120,109 +116,3 @@ def _why_no_value(bound_check: BoundCheck) -> str:
     if term.metric == "freshness":
         return "no data: no selected row has a value at or before the base time"
     return "no data: no selected row has a value"
-
-
-@dataclass(frozen=True)
-class Usage:
-    """When a rule has run on one source, with one set of variables. Times are base times, in Unix seconds."""
-
-    source: str
-    timezone: str
-    # Digests of the variables' values, and of the task that ran it last.
-    variables: str
-    task: str
-    first_run: int
-    last_run: int
-    last_with_baseline: int | None = None
-    last_accepted: int | None = None
-    last_breach: int | None = None
-
-    @property
-    def is_failing(self) -> bool:
-        return self.last_breach == self.last_run != self.last_accepted
-
-    def joined(self, later: "Usage") -> "Usage":
-        """Merges two records of one rule's runs."""
-        return replace(
-            later,
-            first_run=min(self.first_run, later.first_run),
-            last_run=max(self.last_run, later.last_run),
-            last_with_baseline=max(filter(None, [self.last_with_baseline, later.last_with_baseline]), default=None),
-            last_accepted=max(filter(None, [self.last_accepted, later.last_accepted]), default=None),
-            last_breach=later.last_breach if later.last_run >= self.last_run else self.last_breach,
-        )
-
-
-@dataclass(frozen=True)
-class NoBaseline:
-    status: Status
-    cause: str
-    # Whether this run's point must wait for a person to accept it before it is a baseline.
-    held_back: bool = False
-
-
-def no_baseline(own: Usage, others: Sequence[Usage], needed_since: int, *, was_failing: bool) -> NoBaseline:
-    """Decides the status of a rule with no baseline: a warning while it is new, and an error after that.
-
-    `others` are the same rule's runs on other sources, or with other variables. A rule that first ran before
-    `needed_since` should have a baseline by now.
-    """
-    if was_failing:
-        return NoBaseline("error", "the rule's last run did not pass, and nothing shows a repair", held_back=True)
-    if before := _usage_before_a_move(own, others):
-        return NoBaseline("error", f"the rule had a baseline {_where(before, own)}, and has lost it", held_back=True)
-    if decision := overdue(own, needed_since):
-        return decision
-    if not own.last_accepted and _waiting_since(own, others) < needed_since:
-        cause = (
-            "each value of a variable has a history of its own, and this rule's values keep changing. "
-            "If one is the day, write a time variable such as $[yyyymmdd-1] instead"
-        )
-        return NoBaseline("error", cause)
-    return NoBaseline(WHILE_NEW, "the rule is new")
-
-
-def overdue(own: Usage, needed_since: int) -> NoBaseline | None:
-    """Returns an error if the rule has run for long enough to have a baseline.
-
-    It also serves a rule that lacks only one of its baselines, and is judged on the others until then.
-    """
-    if (own.last_accepted or own.first_run) >= needed_since:
-        return None
-    return NoBaseline("error", "the rule has run for long enough to have one, but has no run on the days that it needs")
-
-
-def moved_while_failing(own: Usage, others: Sequence[Usage]) -> NoBaseline | None:
-    """A baseline that is measured on a renamed host may be part of the failure that began on the old one."""
-    before = _usage_before_a_move(own, others)
-    if not (before and before.is_failing):
-        return None
-    cause = f"the rule was failing {_where(before, own)}, and has lost the baseline that it had there"
-    return NoBaseline("error", cause, held_back=True)
-
-
-def _where(before: Usage, now: Usage) -> str:
-    return f"on {before.source}" if before.source != now.source else f"in the zone {before.timezone}"
-
-
-def _usage_before_a_move(own: Usage, others: Sequence[Usage]) -> Usage | None:
-    """Finds where the same task ran this rule before it began here, as when a host is renamed."""
-    if own.last_with_baseline or own.last_accepted:
-        return None
-    for other in others:
-        same_call = (other.task, other.variables) == (own.task, own.variables)
-        # One that goes on beside this is a second shard. But a failed run may be cleared just after the move.
-        ended = other.last_run < own.first_run or (other.last_run == own.first_run and other.is_failing)
-        if same_call and ended and other.last_with_baseline:
-            return other
-    return None
-
-
-def _waiting_since(own: Usage, others: Sequence[Usage]) -> int:
-    """The first run on this source since the rule last had a baseline with any variables, or was accepted.
-
-    So one new region beside regions that have baselines is new, but a new day on every run is not.
-    """
-    here = [own, *(other for other in others if other.source == own.source)]
-    fresh_start = max(max(each.last_with_baseline or 0, each.last_accepted or 0) for each in here)
-    return min((each.first_run for each in here if each.first_run > fresh_start), default=own.last_run)

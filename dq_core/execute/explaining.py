@@ -21,9 +21,9 @@ from dq_core.compile.failed_rows import excluded_columns
 from dq_core.errors import RuleError, SpecError
 from dq_core.execute.breaking_down import Found, break_down
 from dq_core.execute.outcomes import Outcome
+from dq_core.execute.recording import Build
 from dq_core.execute.rounds import Rounds
 from dq_core.execute.sessions import Sessions
-from dq_core.followups.baselines import Build
 from dq_core.metrics.measures import Measure, Ratio
 from dq_core.plan.breakdowns import Breakdown, Line
 from dq_core.spec.model import Check

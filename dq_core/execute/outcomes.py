@@ -11,10 +11,10 @@ from dq_core.errors import RuleError, or_error
 from dq_core.evaluate.differences import Differences
 from dq_core.evaluate.numbers import decimal_text, infinity
 from dq_core.evaluate.readings import Verdict
+from dq_core.execute.differing_rows import differing_rows
+from dq_core.execute.failed_rows import read_sample, unknown_exclusions
 from dq_core.execute.rounds import Request, Rounds
 from dq_core.execute.statements import statement_for
-from dq_core.followups.differing_rows import differing_rows
-from dq_core.followups.failed_rows import read_sample, unknown_exclusions
 from dq_core.history.series import Series, digest
 from dq_core.metrics.catalog import METRICS
 from dq_core.metrics.measures import Cells
@@ -43,9 +43,6 @@ class Outcome:
     sql: Sequence[str] = ()
     failed_rows_statement: Statement | None = None
     rows: FailedRowsSample | None = None
-    # For a rule over time whose point can be accepted: its id in the store, and the command.
-    rule_id: str | None = None
-    accept_command: str | None = None
     cells: Cells = field(default_factory=dict)
     differences: Differences | None = None
     # Whether the checked table has no row in the slice.
@@ -72,8 +69,6 @@ class Outcome:
             details["other_times"] = [each.render(self.base) for each in self.bound_check.other_times]
         if self.rows and len(self.rows.rows) >= rule.sampling.limit:
             details["failed_rows_total"] = self._failed_rows_total()
-        if self.accept_command:
-            details |= {"rule_id": self.rule_id, "accept_command": self.accept_command}
         return CheckResult(
             name=rule.name,
             table=self.table,

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -17,13 +18,12 @@ from dq_core.evaluate.readings import Verdict
 from dq_core.evaluate.row_verdicts import with_differences
 from dq_core.evaluate.verdicts import with_empty_shards
 from dq_core.execute.dry_run import build_all
+from dq_core.execute.failed_rows import failed_rows_statement
 from dq_core.execute.measuring import Measurements
 from dq_core.execute.outcomes import Outcome, collect_rows
+from dq_core.execute.recording import Recorder
 from dq_core.execute.rounds import Rounds
 from dq_core.execute.sessions import Sessions
-from dq_core.followups.accept_command import accept_command
-from dq_core.followups.baselines import Baselines
-from dq_core.followups.failed_rows import failed_rows_statement
 from dq_core.history.series import series_of
 from dq_core.history.store import Store
 from dq_core.options import RunOptions
@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 # How often to start again when a table was replaced while it was being measured.
 _MAX_TRIES = 3
+_ACCEPTING = ("rule_id", "value_id", "accept_command")
 _NOT_JUDGED = Verdict("error", None, "the rule was not run.", "not_run")
 
 
@@ -104,16 +105,16 @@ class Run:
         started = time.monotonic()
         self._sessions.describe_ahead(self._dry)
         self._spec = self._sessions.expanded(self._spec, self._bases, self._options.variables)
-        outcomes, baselines = self._measure_until_tables_are_stable()
+        outcomes, recorder = self._measure_until_tables_are_stable()
         self._notes += [str(note) for outcome in outcomes if outcome.bound_check for note in outcome.bound_check.notes]
         self._explain(outcomes, time.monotonic() - started)
         self._rounds.check_cancelled()
-        return self._save_results(outcomes, baselines)
+        return self._save_results(outcomes, recorder)
 
-    def _measure_until_tables_are_stable(self) -> tuple[list[Outcome], Baselines]:
+    def _measure_until_tables_are_stable(self) -> tuple[list[Outcome], Recorder]:
         """Measures and judges, and starts again if a table's definition has changed meanwhile."""
         for tries_left in reversed(range(_MAX_TRIES)):
-            outcomes, baselines = self._measure_and_judge()
+            outcomes, recorder = self._measure_and_judge()
             # For each session: its tables that have changed, or the reason why it cannot tell.
             changes = {session: or_error(session.forget_changed_tables) for session in self._sessions}
             changed_tables = [table for tables in changes.values() if isinstance(tables, list) for table in tables]
@@ -130,7 +131,7 @@ class Run:
             elif tables_or_error:
                 message = f"{', '.join(map(str, tables_or_error))} kept changing its definition while it was measured."
                 self._withdraw_passes(outcomes, session, RuleError(message, "busy"))
-        return outcomes, baselines
+        return outcomes, recorder
 
     def _explain(self, outcomes: list[Outcome], seconds_taken: float) -> None:
         explained = ("fail", "warn") if self._options.fail_on == "warn" else ("fail",)
@@ -164,39 +165,35 @@ class Run:
     def _compile(self, check: Check, base: datetime) -> BoundCheck:
         return self._sessions.compile(self._compiler, check, base)
 
-    def _measure_and_judge(self) -> tuple[list[Outcome], Baselines]:
+    def _measure_and_judge(self) -> tuple[list[Outcome], Recorder]:
         """The rounds of a run: values and their baselines, baselines further back, and failed rows."""
         outcomes = list(self._prepare())
         series = {outcome.bound_check: outcome.series for outcome in outcomes if outcome.bound_check}
         self._advise(list(series))
 
-        checkpoint = self._options.checkpoint
-        baselines = Baselines(self._store, series, self._options)
-        earlier = baselines.to_measure(self._compile, checkpoint)
+        recorder = Recorder(self._store, series, self._identities, self._options)
+        earlier = recorder.to_measure(self._compile)
         measured = Measurements([*series, *earlier], self._sessions, self._rounds)
-        baselines.learn(measured.reading)
-        if further_back := baselines.to_measure(self._compile, checkpoint, measured.reading):
-            baselines.learn(Measurements(further_back, self._sessions, self._rounds).reading)
+        recorder.learn(measured.reading)
+        if further_back := recorder.to_measure(self._compile, measured.reading):
+            recorder.learn(Measurements(further_back, self._sessions, self._rounds).reading)
 
         for outcome in outcomes:
             if outcome.bound_check:
-                self._judge(outcome, outcome.bound_check, measured, baselines)
+                self._judge(outcome, outcome.bound_check, measured, recorder)
         if not self._options.is_look:
             collect_rows(outcomes, self._rounds)
-        return outcomes, baselines
+        return outcomes, recorder
 
-    def _judge(self, outcome: Outcome, bound_check: BoundCheck, measured: Measurements, baselines: Baselines) -> None:
+    def _judge(self, outcome: Outcome, bound_check: BoundCheck, measured: Measurements, recorder: Recorder) -> None:
         outcome.sql = measured.sql(bound_check)
         try:
             reading = measured.reading(bound_check)
-            outcome.verdict = baselines.judge(bound_check, reading, self._sessions.of(bound_check.source))
+            outcome.verdict = recorder.judge(bound_check, reading, self._sessions.of(bound_check.source))
         except RuleError as error:
             outcome.verdict = Verdict.of_error(error)
             return
         outcome.failed_rows_statement = failed_rows_statement(measured.as_measured(bound_check), outcome.verdict)
-        if self._options.history and (rule_id := baselines.acceptable_as(bound_check, outcome.verdict)):
-            outcome.rule_id = rule_id
-            outcome.accept_command = accept_command(rule_id, bound_check.base, self._options.history)
         outcome.verdict = with_differences(outcome.verdict, bound_check, reading)
         outcome.cells, outcome.differences = reading.cells, reading.differences
         outcome.is_empty = bool(reading.empty and reading.empty.rows.table == bound_check.table)
@@ -245,13 +242,13 @@ class Run:
                 raise
             raise RuleError(error.problems[0].message) from None
 
-    def _save_results(self, outcomes: list[Outcome], baselines: Baselines) -> list[Result]:
+    def _save_results(self, outcomes: list[Outcome], recorder: Recorder) -> list[Result]:
         results = self._results(outcomes)
 
         def write(connection: "Connection") -> None:
             from dq_core.history.runs import write_runs
 
-            baselines.write(connection)
+            recorder.write(connection)
             write_runs(connection, results, self._options.origin, self._options.launch)
 
         failure = or_error(self._store.write, write) if self._store else None
@@ -260,7 +257,8 @@ class Run:
         self._notes.append(f"this run is not in the history: {failure}")
         # A store that keeps nothing would leave these rules without a baseline, and so green, for ever.
         for outcome in outcomes:
-            outcome.accept_command = None
+            details = {name: each for name, each in outcome.verdict.details.items() if name not in _ACCEPTING}
+            outcome.verdict = replace(outcome.verdict, details=details)
             if outcome.check.rule.over_time and outcome.verdict.status in ("pass", "warn"):
                 outcome.verdict = Verdict.of_error(failure)
         return self._results(outcomes)

@@ -1,70 +1,109 @@
-"""Records that a person takes what a rule found as the new normal."""
+"""Records, and withdraws, a person's word that what a run found is the new normal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from dq_core.evaluate.points import Acceptance
+from dq_core.baselines.points import Acceptance, Point, PointValue
+from dq_core.errors import UsageError
 from dq_core.history import tables
+from dq_core.history.accept_commands import value_id, value_text
+from dq_core.history.database import upsert
+from dq_core.history.packing import pack_point, unpack_point
+from dq_core.history.points import drop_cached_folds, read_points
 
-_RULE, _POINT = tables.rules.c, tables.rule_points.c
+_RULE, _POINT, _ACCEPTANCE = tables.rules.c, tables.points.c, tables.acceptances.c
+_VERDICT, _START = tables.verdicts.c, tables.starts.c
 
 
 class StoredRule(NamedTuple):
     id: str
     series: str
+    spec: str
     name: str
     table: str
     timezone: str
 
 
 def rules_with_ids(connection: sa.Connection, prefixes: Iterable[str]) -> list[StoredRule]:
-    query = sa.select(_RULE.id, _RULE.series, _RULE.name, tables.series.c.table_name, _RULE.timezone)
+    query = sa.select(_RULE.id, _RULE.series, _RULE.spec, _RULE.name, tables.series.c.table_name, _RULE.timezone)
     query = query.join_from(tables.rules, tables.series, _RULE.series == tables.series.c.id)
     found = (connection.execute(query.where(_RULE.id.startswith(prefix))) for prefix in dict.fromkeys(prefixes))
     return [StoredRule(*row) for rows in found for row in rows]
 
 
-def accept(connection: sa.Connection, rule: StoredRule, start: int, end: int, acceptance: Acceptance) -> bool:
-    """Accepts the rule's points between two Unix times, and says whether it has any."""
-    within = (_POINT.rule == rule.id, _POINT.base_time.between(start, end), _POINT.value.is_not(None))
-    points = connection.execute(sa.select(_POINT.base_time, _POINT.value).where(*within)).all()
-    if not points:
-        return False
-    accepted = {"accepted_by": acceptance.by, "accepted_at": acceptance.at, "judged": 1}
-    connection.execute(tables.rule_points.update().where(*within, _POINT.accepted_at.is_(None)).values(accepted))
-    last = max(point.base_time for point in points)
-    older = _RULE.last_accepted.is_(None) | (_RULE.last_accepted < last)
-    connection.execute(tables.rules.update().where(_RULE.id == rule.id, older).values(last_accepted=last))
-    # So that the rule still finds them sound after its threshold is edited.
-    shared = tables.points.c
-    for point in points:
-        same = (shared.series == rule.series, shared.base_time == point.base_time, shared.value == point.value)
-        connection.execute(tables.points.update().where(*same, shared.doubtful == 1).values(doubtful=0))
-    return True
+def accept(
+    connection: sa.Connection, rule: StoredRule, second: int, acceptance: Acceptance, meant: str | None = None
+) -> PointValue:
+    """Accepts the point at a base time for all its spec's rules, and returns its value. None if it has no data.
+
+    `meant` is the `value_id` of what the person saw. Raises UsageError if a later try has found another.
+    """
+    value = read_points(connection, rule.series, rule.spec, second, second).get(second, Point(None)).value
+    if value is None:
+        return None
+    if meant is not None and meant != value_id(value):
+        raise UsageError(
+            f"this base time has been checked again, and its value is now {value_text(value)}. Nothing is accepted. "
+            "Look at the latest try first."
+        )
+    write_acceptances(connection, rule.series, rule.spec, {second: acceptance._replace(value=value)})
+    return value
 
 
-def nearest_runs(connection: sa.Connection, rule: str, second: int) -> list[int]:
-    """The base times of the rule's runs just before and just after a Unix time."""
-    runs = (_POINT.rule == rule, _POINT.origin == "run")
+def write_acceptances(connection: sa.Connection, series: str, spec: str, new: Mapping[int, Acceptance]) -> None:
+    if not new:
+        return
+    drop_cached_folds(connection, {(series, spec): min(new)})
+    rows = [
+        {"series": series, "base_time": second, "spec": spec, "accepted_by": by, "accepted_at": at}
+        | {"value": pack_point(Point(value))}
+        for second, (by, at, value) in new.items()
+    ]
+    upsert(connection, tables.acceptances, rows)
+    accepted = (_VERDICT.rule.in_(_rules_of(series, spec)), _VERDICT.base_time.in_(new))
+    connection.execute(tables.verdicts.update().where(*accepted).values(failed=0, is_waiting=0))
+
+
+def withdraw(connection: sa.Connection, rule: StoredRule, second: int) -> Acceptance | None:
+    """Withdraws the acceptance at a base time, and returns it. None if there was none."""
+    acceptance = acceptance_of(connection, rule, second)
+    if not acceptance:
+        return None
+    drop_cached_folds(connection, {(rule.series, rule.spec): second})
+    own = (_ACCEPTANCE.series == rule.series, _ACCEPTANCE.base_time == second, _ACCEPTANCE.spec == rule.spec)
+    connection.execute(tables.acceptances.delete().where(*own))
+    # Later runs may have passed only by it. No rule trusts them any more, be it an edit made since, or one to come.
+    rules = _rules_of(rule.series, rule.spec)
+    connection.execute(
+        tables.verdicts.update().where(_VERDICT.rule.in_(rules), _VERDICT.base_time >= second).values(failed=1)
+    )
+    later = (_START.rule.in_(rules), _START.judged_from > second)
+    connection.execute(tables.starts.update().where(*later).values(judged_from=second))
+    return acceptance
+
+
+def _rules_of(series: str, spec: str) -> sa.Select[tuple[str]]:
+    return sa.select(_RULE.id).where(_RULE.series == series, _RULE.spec == spec)
+
+
+def read_acceptances(
+    connection: sa.Connection, series: str, spec: str | None, start: int, end: int
+) -> dict[int, Acceptance]:
+    """Reads a spec's acceptances between two Unix times, both included. With no spec, it reads any spec's."""
+    query = sa.select(tables.acceptances).where(_ACCEPTANCE.series == series, _ACCEPTANCE.base_time.between(start, end))
+    rows = connection.execute(query if spec is None else query.where(_ACCEPTANCE.spec == spec))
+    return {row.base_time: Acceptance(row.accepted_by, row.accepted_at, unpack_point(row.value).value) for row in rows}
+
+
+def acceptance_of(connection: sa.Connection, rule: StoredRule, second: int) -> Acceptance | None:
+    return read_acceptances(connection, rule.series, rule.spec, second, second).get(second)
+
+
+def nearest_runs(connection: sa.Connection, rule: StoredRule, second: int) -> list[int]:
+    """The base times of the runs with data just before and just after a Unix time."""
+    runs = (_POINT.series == rule.series, _POINT.spec == rule.spec, _POINT.is_measured == 0, _POINT.value.is_not(None))
     before = connection.scalar(sa.select(sa.func.max(_POINT.base_time)).where(*runs, _POINT.base_time < second))
     after = connection.scalar(sa.select(sa.func.min(_POINT.base_time)).where(*runs, _POINT.base_time > second))
     return [each for each in (before, after) if each is not None]
-
-
-def acceptances(connection: sa.Connection, series: str, start: int) -> dict[int, Acceptance]:
-    """Reads who accepted each point of this series, for any rule. The keys are base times, from `start` on."""
-    query = sa.select(_POINT.base_time, _POINT.accepted_by, _POINT.accepted_at)
-    query = query.join_from(tables.rules, tables.rule_points, _RULE.id == _POINT.rule)
-    rows = connection.execute(
-        query.where(_RULE.series == series, _POINT.base_time >= start, _POINT.accepted_at.is_not(None))
-    )
-    return {second: Acceptance(by, at) for second, by, at in rows}
-
-
-def acceptance_of(connection: sa.Connection, rule: str, second: int) -> Acceptance | None:
-    """Who accepted the rule's point at a Unix time, if anyone has."""
-    query = sa.select(_POINT.accepted_by, _POINT.accepted_at).where(_POINT.accepted_at.is_not(None))
-    row = connection.execute(query.where(_POINT.rule == rule, _POINT.base_time == second)).first()
-    return Acceptance(*row) if row else None

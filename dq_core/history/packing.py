@@ -2,12 +2,12 @@
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
+from dq_core.baselines.points import Point, PointValue, SchemaColumn
 from dq_core.errors import RuleError
-from dq_core.evaluate.points import Expected, PointValue, SchemaColumn
 from dq_core.evaluate.readings import GroupKey
 from dq_core.metrics.measures import Value
 
@@ -23,41 +23,41 @@ def unpack(packed: bytes) -> Any:
         raise RuleError("a value in the history store is damaged.", "history_refused") from None
 
 
-def pack_point(value: PointValue) -> bytes | None:
-    if isinstance(value, Mapping):
-        return pack({"groups": [[key, str(number)] for key, number in value.items()]})
-    if isinstance(value, tuple):
-        return pack({"schema": value})
-    return None if value is None else pack({"number": str(value)})
-
-
-def unpack_point(packed: bytes | None) -> PointValue:
-    if packed is None:
+def pack_point(point: Point) -> bytes | None:
+    if point.value is None:
         return None
+    more = {"rows": list(point.rows.items()), "small": _listed(point.small)}
+    return pack(_value_to_json(point.value) | {name: listed for name, listed in more.items() if listed})
+
+
+def unpack_point(packed: bytes | None, *, is_measured: bool = False) -> Point:
+    if packed is None:
+        return Point(None, is_measured)
     stored = unpack(packed)
+    rows = {tuple(key): rows for key, rows in stored.get("rows", ())}
+    return Point(_value_from_json(stored), is_measured, rows, _by_group(stored.get("small", ())))
+
+
+def _value_to_json(value: PointValue) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        return {"groups": _listed(value)}
+    return {"schema": value} if isinstance(value, tuple) else {"number": str(value)}
+
+
+def _value_from_json(stored: Mapping[str, Any]) -> PointValue:
     if "groups" in stored:
-        return {tuple(key): _number(text) for key, text in stored["groups"]}
+        return _by_group(stored["groups"])
     if "schema" in stored:
         return tuple(SchemaColumn(*column) for column in stored["schema"])
     return _number(stored["number"])
 
 
-def pack_breaches(breaches: Mapping[GroupKey, Expected], excused: frozenset[GroupKey]) -> bytes | None:
-    if not (breaches or excused):
-        return None
-    listed = [[key, [None if each is None else str(each) for each in expected]] for key, expected in breaches.items()]
-    return pack({"breaches": listed, "excused": list(excused)})
+def _listed(by_group: Mapping[GroupKey, Value | None]) -> list[object]:
+    return [[key, None if number is None else str(number)] for key, number in by_group.items()]
 
 
-def unpack_breaches(packed: bytes | None) -> tuple[dict[GroupKey, Expected], frozenset[GroupKey]]:
-    if packed is None:
-        return {}, frozenset()
-    stored = unpack(packed)
-    breaches = {
-        tuple(key): tuple(None if text is None else _number(text) for text in expected)
-        for key, expected in stored["breaches"]
-    }
-    return breaches, frozenset(map(tuple, stored["excused"]))
+def _by_group(listed: Iterable[Any]) -> dict[GroupKey, Value | None]:
+    return {tuple(key): None if text is None else _number(text) for key, text in listed}
 
 
 def _number(text: str) -> Value:

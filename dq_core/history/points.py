@@ -1,109 +1,98 @@
-"""Reads and writes a series' points, which all specs share. Every read is a range of the primary key."""
+"""Reads and writes the points of series. Every read is a range of the primary key."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
-from dq_core.evaluate.points import PointValue
+from dq_core.baselines.points import Point
 from dq_core.history import tables
 from dq_core.history.database import chunks, upsert
 from dq_core.history.packing import pack_point, unpack_point
 from dq_core.history.series import Series, SeriesPoint
 
-_POINT = tables.points.c
+_POINT, _RULE, _CACHE = tables.points.c, tables.rules.c, tables.fold_cache.c
 
 
-class Stored(NamedTuple):
-    value: PointValue
-    doubtful: bool
-    spec: str | None
+def read_points(connection: sa.Connection, series: str, spec: str, start: int, end: int) -> dict[int, Point]:
+    """Reads a spec's points between two Unix times, both included."""
+    wanted = (_POINT.series == series, _POINT.base_time.between(start, end), _POINT.spec == spec)
+    return _points(connection.execute(sa.select(tables.points).where(*wanted)))
 
 
-def read_points(connection: sa.Connection, series: str, start: int, end: int) -> dict[int, Stored]:
-    """Reads the points between two Unix times, both included."""
-    wanted = (_POINT.series == series, _POINT.base_time.between(start, end))
-    return _stored(connection.execute(sa.select(tables.points).where(*wanted)))
+def last_points(connection: sa.Connection, series: str, most: int) -> dict[int, Point]:
+    """Reads the latest points of any spec, oldest first. Where several have one, a run's value is preferred."""
+    times = sa.select(_POINT.base_time).distinct().where(_POINT.series == series).order_by(_POINT.base_time.desc())
+    oldest = min(connection.scalars(times.limit(most)), default=0)
+    rows = connection.execute(sa.select(tables.points).where(_POINT.series == series, _POINT.base_time >= oldest))
+    return _points(sorted(rows, key=lambda row: (row.base_time, row.value is not None, not row.is_measured)))
 
 
-def last_points(connection: sa.Connection, series: str, most: int) -> dict[int, Stored]:
-    own = sa.select(tables.points).where(_POINT.series == series)
-    return _stored(reversed(connection.execute(own.order_by(_POINT.base_time.desc()).limit(most)).all()))
-
-
-def _stored(rows: Iterable[sa.Row[Any]]) -> dict[int, Stored]:
-    return {row.base_time: Stored(unpack_point(row.value), bool(row.doubtful), row.spec) for row in rows}
-
-
-def first_base_time(connection: sa.Connection, series: str) -> int | None:
-    first: int | None = connection.scalar(sa.select(sa.func.min(_POINT.base_time)).where(_POINT.series == series))
-    return first
-
-
-def is_later(base_time: sa.Column[Any], second: int, until: int) -> sa.ColumnElement[bool]:
-    """The condition for a point after `second` and before `until`."""
-    # One run at a mistyped time in the future must not hold back every real one.
-    tomorrow = int(time.time()) + 86_400
-    end = min(until, tomorrow) if second < tomorrow else until
-    return (base_time > second) & (base_time < end)
+def _points(rows: Iterable[sa.Row[Any]]) -> dict[int, Point]:
+    return {row.base_time: unpack_point(row.value, is_measured=bool(row.is_measured)) for row in rows}
 
 
 def write_points(connection: sa.Connection, points: Sequence[SeriesPoint]) -> None:
+    """A run's value replaces its spec's point. A measured baseline only fills a gap, and an empty reading nothing."""
     upsert(connection, tables.series, [vars(each) for each in {point.series for point in points}], replace=False)
-    superseded = _superseded(connection, points)
-    new: dict[tuple[str, int], SeriesPoint] = {}
+    superseded = superseded_points(connection, points)
+    by_run: list[dict[str, object]] = []
+    others: list[dict[str, object]] = []
+    changed: dict[tuple[str, str], int] = {}
+    for each in points:
+        series, spec, point = each.series.id, each.spec, each.point
+        if (series, spec, each.base_time) in superseded:
+            continue
+        row = {"series": series, "base_time": each.base_time, "spec": spec, "value": pack_point(point)}
+        row["is_measured"] = int(point.is_measured)
+        (by_run if point.value is not None and not point.is_measured else others).append(row)
+        if point.value is not None:
+            changed[series, spec] = min(each.base_time, changed.get((series, spec), each.base_time))
+    drop_cached_folds(connection, changed)
+    if measured := [row for row in others if row["value"] is not None]:
+        same_key = (column == sa.bindparam(f"its_{column.name}") for column in tables.points.primary_key)
+        keys = [{f"its_{name}": row[name] for name in ("series", "base_time", "spec")} for row in measured]
+        connection.execute(tables.points.delete().where(*same_key, _POINT.value.is_(None)), keys)
+    upsert(connection, tables.points, others, replace=False)
+    upsert(connection, tables.points, by_run)
+
+
+def drop_cached_folds(connection: sa.Connection, changed: dict[tuple[str, str], int]) -> None:
+    """Drops what a change of points or acceptances outdates. `changed` has its first base time, by series and spec.
+
+    It also locks the rules concerned, so that their writers take turns.
+    """
+    for series in chunks(sorted({series for series, _ in changed})):
+        found = connection.execute(sa.select(_RULE.id, _RULE.series, _RULE.spec).where(_RULE.series.in_(series)))
+        rules = [
+            {"its": rule, "since": changed[its, spec]} for rule, its, spec in sorted(found) if (its, spec) in changed
+        ]
+        if rules:
+            rule, since = sa.bindparam("its", type_=sa.String), sa.bindparam("since", type_=sa.BigInteger)
+            connection.execute(
+                tables.rules.update().where(_RULE.id == rule).values(revision=_RULE.revision + 1),
+                [{"its": each["its"]} for each in rules],
+            )
+            connection.execute(tables.fold_cache.delete().where(_CACHE.rule == rule, _CACHE.base_time > since), rules)
+
+
+def superseded_points(connection: sa.Connection, points: Iterable[SeriesPoint]) -> set[tuple[str, str, int]]:
+    """The series, spec and base time of each point whose rows a later run of its spec has seen."""
+    guarded: dict[tuple[str, int, int], set[str]] = defaultdict(set)
     for point in points:
-        key = (point.series.id, point.base_time)
-        if key not in superseded:
-            # Several rules may give one point, and a breach of any of them counts.
-            new[key] = replace(point, doubtful=True) if key in new and new[key].doubtful else point
-    old = _rows_at(connection, new)
-    rows = (_row_to_keep(old.get(key), point) for key, point in new.items())
-    upsert(connection, tables.points, [row for row in rows if row])
-
-
-def _row_to_keep(old: sa.Row[Any] | None, point: SeriesPoint) -> dict[str, Any] | None:
-    """Returns the row to write for a point, or None to leave the stored row as it is."""
-    row = {
-        "series": point.series.id,
-        "base_time": point.base_time,
-        "value": pack_point(point.value),
-        "doubtful": int(point.doubtful),
-        "spec": point.spec,
-    }
-    if old is None or old.value is None:
-        return row
-    if old.value == row["value"]:
-        return row | {"doubtful": old.doubtful or row["doubtful"], "spec": old.spec or point.spec}
-    # Only a rerun of the spec that stored a value replaces it, and never with an empty reading.
-    is_rerun = point.spec is not None and old.spec in (point.spec, None)
-    return row if is_rerun and point.value is not None else None
-
-
-def _rows_at(connection: sa.Connection, keys: Iterable[tuple[str, int]]) -> dict[tuple[str, int], sa.Row[Any]]:
-    wanted = list(keys)
-    found: dict[tuple[str, int], sa.Row[Any]] = {}
-    for series in chunks({series for series, _ in wanted}):
-        for seconds in chunks({second for _, second in wanted}):
-            query = sa.select(tables.points).where(_POINT.series.in_(series), _POINT.base_time.in_(seconds))
-            found |= {(row.series, row.base_time): row for row in connection.execute(query)}
-    return found
-
-
-def _superseded(connection: sa.Connection, points: Sequence[SeriesPoint]) -> set[tuple[str, int]]:
-    """The points whose rows a later point has seen."""
-    guarded: dict[tuple[int, int], set[str]] = defaultdict(set)
-    for point in points:
-        if point.same_rows_until:
-            guarded[point.base_time, point.same_rows_until].add(point.series.id)
+        if point.same_rows_until > point.base_time:
+            guarded[point.spec, point.base_time, point.same_rows_until].add(point.series.id)
+    # One run at a mistyped time in the future must not hold back every real one.
+    tomorrow = int(time.time()) + 86_400
     found = set()
-    for (second, until), series in guarded.items():
-        later = sa.select(_POINT.series).distinct().where(is_later(_POINT.base_time, second, until))
+    for (spec, second, until), series in guarded.items():
+        end = min(until, tomorrow) if second < tomorrow else until
+        later = (_POINT.base_time > second, _POINT.base_time < end, _POINT.spec == spec, _POINT.is_measured == 0)
         for chunk in chunks(series):
-            found |= {(key, second) for key in connection.scalars(later.where(_POINT.series.in_(chunk)))}
+            query = sa.select(_POINT.series).distinct().where(_POINT.series.in_(chunk), *later)
+            found |= {(key, spec, second) for key in connection.scalars(query)}
     return found
 
 

@@ -1,123 +1,150 @@
-"""Reads and writes what each rule over time keeps for itself: its points, and when it has run."""
+"""Reads and writes what the store knows of a rule over time: its starts, and its verdicts."""
 
-from dataclasses import asdict, fields, replace
-from datetime import datetime
+import time
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from dq_core.compile.checks import BoundCheck
-from dq_core.evaluate.needs import needs_older_points, reach
-from dq_core.evaluate.points import Acceptance, Point, Points
-from dq_core.evaluate.policy import Usage
-from dq_core.evaluate.rule_history import RuleHistory
-from dq_core.history import points as series_points
+from dq_core.baselines.clock import FOR_EVER
+from dq_core.baselines.needs import Known
+from dq_core.baselines.points import NewVerdict
+from dq_core.baselines.starts import TRUSTED_SECONDS, PastRule, PastVerdict, Start, start_at
 from dq_core.history import tables
-from dq_core.history.accepting import acceptances
-from dq_core.history.database import upsert
-from dq_core.history.packing import pack_breaches, pack_point, unpack_breaches, unpack_point
+from dq_core.history.database import chunks, upsert
+from dq_core.history.packing import pack, unpack
+from dq_core.history.points import drop_cached_folds
 from dq_core.history.series import RuleKey
 
-_RULE, _POINT = tables.rules.c, tables.rule_points.c
-_USAGE = [_RULE[each.name] for each in fields(Usage)]
-# How many times further back each read goes, while the points so far give no baseline.
-_WIDENING = 4
+_RULE, _POINT, _START, _VERDICT = tables.rules.c, tables.points.c, tables.starts.c, tables.verdicts.c
 
 
-def read_history(
-    connection: sa.Connection, key: RuleKey, first: BoundCheck, last_base: datetime, unused: Usage
-) -> RuleHistory:
-    """Reads what is needed to judge from the base time of `first` to `last_base`. `unused` is for a new rule."""
-    rows = connection.execute(sa.select(_RULE.id, *_USAGE).where(_RULE.definition == key.definition))
-    usages = {rule: Usage(*rest) for rule, *rest in rows}
-    stored = usages.pop(key.id, None)
-    usage = replace(stored, task=unused.task) if stored else unused
-    history = RuleHistory(usage, others=list(usages.values()), has_run=stored is not None)
-    rule, now = first.check.rule, int(first.base.timestamp())
-    distance, end = reach(rule, first.base), int(last_base.timestamp())
-    shared: Points = {}
-    while True:
-        start = now - distance
-        history.points |= _read_points(connection, key.id, start, end)
-        if not history.has_run:
-            shared |= _points_of_series(connection, key, start, min(end, int(last_base.timestamp()) - 1))
-            history.start_from(shared)
-        if not needs_older_points(rule, history.timeline(first), start):
-            return history
-        if not _has_points_before(connection, key, start, shared=not history.has_run):
-            return history
-        distance, end = distance * _WIDENING, start - 1
+def read_starts(connection: sa.Connection, key: RuleKey) -> list[Start]:
+    """The rule's starts, oldest first. It has none until `begin` has been called for it."""
+    query = sa.select(tables.starts).join(tables.rules, _RULE.id == _START.rule)
+    rows = connection.execute(query.where(_RULE.id == key.id, _RULE.spec == key.spec).order_by(_START.first_run))
+    return [Start(row.first_run, row.judged_from, [(a, b) for a, b in unpack(row.failures)]) for row in rows]
 
 
-def _points_of_series(connection: sa.Connection, key: RuleKey, start: int, end: int) -> Points:
-    """What all rules have stored. A point at which one of them did not pass is not yet judged."""
-    accepted = acceptances(connection, key.series.id, start)
-    return {
-        second: Point(
-            stored.value,
-            accepted=accepted.get(second),
-            origin="stored" if stored.spec in (key.spec, None) else "borrowed",
-            judged=not stored.doubtful,
-        )
-        for second, stored in series_points.read_points(connection, key.series.id, start, end).items()
-    }
+def begin(connection: sa.Connection, key: RuleKey, name: str, first_run: int, reach: int) -> None:
+    """Gives a rule a start that is not after `first_run`. Its baselines lie up to `reach` seconds back."""
+    on_topic = connection.execute(
+        sa.select(tables.rules).where((_RULE.topic == key.topic) | (_RULE.series == key.series.id))
+    ).all()
+    alike = [rule for rule in on_topic if rule.series == key.series.id or rule.meaning == key.meaning]
+    row = vars(key) | {"series": key.series.id, "name": name, "timezone": key.series.timezone}
+    upsert(connection, tables.series, [vars(key.series)], replace=False)
+    upsert(
+        connection,
+        tables.rules,
+        [row | {"revision": 0} | dict.fromkeys(("first_seen", "last_seen"), time.time_ns())],
+        replace=False,
+    )
+    connection.execute(tables.rules.update().where(_RULE.id == key.id).values(row))
+    starts = read_starts(connection, key)
+    if not starts or first_run < starts[0].first_run:
+        # Runs that are launched together may begin in any order. The earliest is the first.
+        if not connection.scalar(sa.select(_VERDICT.rule).where(_VERDICT.rule == key.id).limit(1)):
+            connection.execute(tables.starts.delete().where(_START.rule == key.id))
+        earlier = _verdicts(connection, alike, first_run)
+        if all(verdict.second < first_run - TRUSTED_SECONDS for verdict in earlier):
+            # Its filter or its source may have been edited.
+            earlier = _verdicts(connection, on_topic, first_run)
+        starts.insert(0, start := start_at(first_run, earlier, reach))
+        values = start._asdict() | {"rule": key.id, "failures": pack(start.failures)}
+        upsert(connection, tables.starts, [values], replace=False)
+    oldest = starts[0].oldest_point(reach)
+    if stored := next((rule for rule in alike if rule.id == key.id and rule.spec != key.spec), None):
+        # Format 0003 did not record a rule's spec, so the migration has kept its facts under another key.
+        _copy_points(connection, key, oldest, [(stored.series, stored.spec)])
+        _move_acceptances(connection, key, stored.spec)
+    elif not any((rule.series, rule.spec) == (key.series.id, key.spec) for rule in alike):
+        _copy_points(connection, key, oldest, [(rule.series, rule.spec) for rule in alike], from_any_spec=True)
 
 
-def _read_points(connection: sa.Connection, rule: str, start: int, end: int) -> Points:
-    query = sa.select(tables.rule_points).where(_POINT.rule == rule, _POINT.base_time.between(start, end))
-    return {row.base_time: _point(row) for row in connection.execute(query)}
+def _verdicts(connection: sa.Connection, rules: Sequence[sa.Row[Any]], until: int) -> list[PastVerdict]:
+    by_id = {rule.id: PastRule(rule.id, rule.first_seen, rule.last_seen) for rule in rules}
+    query = sa.select(_VERDICT.base_time, _VERDICT.rule, _VERDICT.failed).where(_VERDICT.base_time <= until)
+    found = (connection.execute(query.where(_VERDICT.rule.in_(chunk))) for chunk in chunks(by_id))
+    return [PastVerdict(second, by_id[rule], bool(failed)) for rows in found for second, rule, failed in rows]
 
 
-def _point(row: sa.Row[Any]) -> Point:
-    breaches, excused = unpack_breaches(row.breaches)
-    accepted = None if row.accepted_at is None else Acceptance(row.accepted_by, row.accepted_at)
-    return Point(unpack_point(row.value), breaches, excused, accepted, row.origin, bool(row.judged), bool(row.compared))
+def _copy_points(
+    connection: sa.Connection,
+    key: RuleKey,
+    oldest: int,
+    owners: Sequence[tuple[str, str]],
+    *,
+    from_any_spec: bool = False,
+) -> None:
+    """Gives a spec a copy of the points that it lacks. Those of `owners`, each a series and a spec, come first."""
+    series = {key.series.id, *(series for series, _ in owners)}
+    query = sa.select(tables.points).where(_POINT.series.in_(series), _POINT.base_time >= oldest)
 
+    def rank(row: sa.Row[Any]) -> tuple[bool, ...]:
+        return (row.series, row.spec) in owners, not row.is_measured
 
-def _has_points_before(connection: sa.Connection, key: RuleKey, second: int, *, shared: bool) -> bool:
-    firsts = [connection.scalar(sa.select(sa.func.min(_POINT.base_time)).where(_POINT.rule == key.id))]
-    if shared:
-        firsts.append(series_points.first_base_time(connection, key.series.id))
-    return any(first is not None and first < second for first in firsts)
-
-
-def has_later_run(connection: sa.Connection, rule: str, second: int, until: int) -> bool:
-    later = (_POINT.rule == rule, _POINT.origin == "run", series_points.is_later(_POINT.base_time, second, until))
-    return connection.scalar(sa.select(_POINT.base_time).where(*later).limit(1)) is not None
-
-
-def write_history(connection: sa.Connection, key: RuleKey, name: str, history: RuleHistory) -> None:
-    if history.has_run:
-        # Read again, since another run of the rule may have ended meanwhile.
-        stored = connection.execute(sa.select(*_USAGE).where(_RULE.id == key.id)).first()
-        usage = Usage(*stored).joined(history.usage) if stored else history.usage
-        row = {"id": key.id, "definition": key.definition, "series": key.series.id, "name": name}
-        upsert(connection, tables.rules, [row | asdict(usage)])
-    own = _POINT.rule == key.id
-    if history.undermined:
-        later = (_POINT.base_time > min(history.undermined), _POINT.value.is_not(None), _POINT.accepted_at.is_(None))
-        connection.execute(tables.rule_points.update().where(own, *later).values(judged=0))
-    if not history.changed:
-        return
-    written = _POINT.base_time.between(min(history.changed), max(history.changed))
-    runs = set(connection.scalars(sa.select(_POINT.base_time).where(own, written, _POINT.origin == "run")))
-    points = {second: history.points[second] for second in history.changed}
-    # A run that has ended meanwhile knows its base time better than a baseline that this one measured.
     rows = [
-        _row(key.id, second, point) for second, point in points.items() if point.origin == "run" or second not in runs
+        {**row._mapping, "series": key.series.id, "spec": key.spec}
+        for row in sorted(connection.execute(query.where(_POINT.value.is_not(None))), key=rank)
+        if (row.series, row.spec) in owners or (from_any_spec and row.series == key.series.id)
     ]
-    upsert(connection, tables.rule_points, rows)
+    drop_cached_folds(connection, {(key.series.id, key.spec): oldest})
+    upsert(connection, tables.points, rows, replace=False)
 
 
-def _row(rule: str, second: int, point: Point) -> dict[str, object]:
-    return {
-        "rule": rule,
-        "base_time": second,
-        "value": pack_point(point.value),
-        "breaches": pack_breaches(point.breaches, point.excused),
-        "origin": point.origin,
-        "judged": int(point.judged),
-        "compared": int(point.compared),
-        "accepted_by": point.accepted.by if point.accepted else None,
-        "accepted_at": point.accepted.at if point.accepted else None,
-    }
+def _move_acceptances(connection: sa.Connection, key: RuleKey, spec: str) -> None:
+    own = (tables.acceptances.c.series == key.series.id, tables.acceptances.c.spec == spec)
+    rows = connection.execute(sa.select(tables.acceptances).where(*own)).mappings()
+    upsert(connection, tables.acceptances, [{**row, "spec": key.spec} for row in rows], replace=False)
+    connection.execute(tables.acceptances.delete().where(*own))
+
+
+def read_known(connection: sa.Connection, key: RuleKey, start: int, end: int) -> dict[int, Known]:
+    """Which points the rule's spec has between two Unix times, without their values."""
+    query = sa.select(_POINT.base_time, _POINT.value.is_(None), _POINT.is_measured)
+    wanted = (_POINT.series == key.series.id, _POINT.base_time.between(start, end), _POINT.spec == key.spec)
+    rows = connection.execute(query.where(*wanted))
+    return {second: Known(bool(is_empty), bool(is_measured)) for second, is_empty, is_measured in rows}
+
+
+def last_verdict_before(connection: sa.Connection, key: RuleKey, second: int) -> int | None:
+    """The base time of the rule's latest verdict before a Unix time."""
+    earlier = (_VERDICT.rule == key.id, _VERDICT.base_time < second)
+    found: int | None = connection.scalar(sa.select(sa.func.max(_VERDICT.base_time)).where(*earlier))
+    return found
+
+
+def has_waited(connection: sa.Connection, key: RuleKey, since: int, now: int) -> bool:
+    """Whether the rule ran before `since`, and has had no baseline from then until `now`, with any variables."""
+    runs = sa.select(_VERDICT.base_time).join(tables.rules, _RULE.id == _VERDICT.rule)
+    runs = runs.where(_RULE.definition == key.definition, _VERDICT.base_time < now).order_by(_VERDICT.base_time.desc())
+    before = connection.scalar(runs.where(_VERDICT.base_time < since).limit(1))
+    had_baseline = runs.where(_VERDICT.base_time >= (before or FOR_EVER), _VERDICT.is_waiting == 0)
+    return before is not None and connection.scalar(had_baseline.limit(1)) is None
+
+
+def note_run(connection: sa.Connection, key: RuleKey) -> int:
+    """Records that the rule has run, which locks its row, and returns its revision."""
+    connection.execute(tables.rules.update().where(_RULE.id == key.id).values(last_seen=time.time_ns()))
+    return revision_of(connection, key)
+
+
+def revision_of(connection: sa.Connection, key: RuleKey) -> int:
+    return int(connection.scalar(sa.select(_RULE.revision).where(_RULE.id == key.id)) or 0)
+
+
+def write_verdicts(connection: sa.Connection, key: RuleKey, verdicts: Mapping[int, NewVerdict]) -> None:
+    rows = [
+        {"rule": key.id, "base_time": second, "failed": int(failed), "is_waiting": int(is_waiting)}
+        for second, (failed, is_waiting) in verdicts.items()
+    ]
+    upsert(connection, tables.verdicts, rows)
+
+
+def failed_times(connection: sa.Connection, series: str, start: int) -> set[int]:
+    """The base times, from `start` on, at which some rule over time on this series did not pass."""
+    query = sa.select(_VERDICT.base_time).join(tables.rules, _RULE.id == _VERDICT.rule)
+    return set(
+        connection.scalars(query.where(_RULE.series == series, _VERDICT.base_time >= start, _VERDICT.failed == 1))
+    )

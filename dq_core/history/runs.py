@@ -88,7 +88,7 @@ def _expire_rows(connection: sa.Connection) -> None:
 
 
 def prune(connection: sa.Connection, finished_before: int) -> int:
-    """Deletes old runs and says how many. Points stay: they are small, and later runs need them as baselines."""
+    """Deletes old runs and says how many. What rules over time keep stays: it is small, and later runs need it."""
     is_old = tables.runs.c.finished_at < finished_before
     for table in (tables.offending_rows, tables.outcomes, tables.calendar, tables.monitors):
         connection.execute(table.delete().where(table.c.run.in_(sa.select(tables.runs.c.id).where(is_old))))

@@ -4,23 +4,23 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 
-from dq_core.evaluate.points import PointValue
+from dq_core.baselines.points import Point
 from dq_core.filters.variables import variable_names
 from dq_core.result import Origin
 from dq_core.spec.assertion import Anomaly, Change
-from dq_core.spec.calls import ExpressionText
+from dq_core.spec.calls import QUOTED, ExpressionText
 from dq_core.spec.model import Check, Rule, SchemaChange, SourceName, Term
 from dq_core.spec.thresholds import Threshold
 from dq_core.timevars.base import zone_name
 
-FOR_EVER = 2**62
 # The number of characters of a rule's id that are printed. They are enough to find it.
 SHORT_ID = 10
+_EMPTY = Point(None)
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,12 @@ class Series:
 @dataclass(frozen=True)
 class SeriesPoint:
     series: Series
+    # The key of the spec that it belongs to.
+    spec: str
     base_time: int
-    value: PointValue
-    # The key of the spec whose run saw it. None for a baseline that was measured later.
-    spec: str | None = None
+    point: Point = _EMPTY
     # A later point before this second saw the same rows, and today's state of them says nothing of this point's time.
-    same_rows_until: int | None = None
-    # Whether a rule on this series breached its threshold here.
-    doubtful: bool = False
+    same_rows_until: int = 0
 
 
 @dataclass(frozen=True)
@@ -53,10 +51,13 @@ class RuleKey:
 
     id: str
     series: Series
-    # The same on every source, in every zone and with all variables.
-    definition: str
     spec: str
-    variables: str
+    # The same for this rule on every source, in every zone and with all variables.
+    definition: str
+    # The same for series with the same values: they differ only in spaces, `baselineDays` or `expectGroups`.
+    meaning: str
+    # The same for every rule on this table and metric, whatever its filter or source.
+    topic: str
 
 
 def digest(value: object) -> str:
@@ -95,7 +96,9 @@ def _file_key(path: Path) -> str:
     return digest(f"{folder}/{path.stem}")
 
 
-def rule_key(check: Check, series: Series, variables: Mapping[str, str], origin: Origin) -> RuleKey:
+def rule_key(
+    check: Check, series: Series, identities: Mapping[SourceName, str], variables: Mapping[str, str], origin: Origin
+) -> RuleKey:
     """Returns the key of a rule over time.
 
     Stored ids depend on this. A rule's name, severity and line are no part of it.
@@ -106,8 +109,22 @@ def rule_key(check: Check, series: Series, variables: Mapping[str, str], origin:
     # It decides whether a group that has no value is a breach.
     on_empty = (rule.on_empty or check.dataset.on_empty) if rule.group_by else None
     definition = digest([spec, metric, _demands(rule), on_empty, dict(rule.parameters)])
-    values = digest(_variables_used(check, metric, variables))
-    return RuleKey(digest([definition, series.id]), series, definition, spec, values)
+    options = rule.options.model_copy(update={"baseline_days": None})
+    plain = _metric_definition(replace(check, rule=replace(rule, expected_groups=(), options=options)), identities)
+    meaning = digest([_without_spaces(plain), _variables_used(check, metric, variables), series.timezone])
+    topic = digest([series.table_name.lower(), series.metric.lower()])
+    return RuleKey(digest([definition, series.id]), series, spec, definition, meaning, topic)
+
+
+def _without_spaces(value: object) -> object:
+    """The same, with no space in any text, except within quotes and between two words."""
+    if isinstance(value, str):
+        return re.sub(
+            rf"({QUOTED})|(?<=\w)(\s)\s*(?=\w)|\s+", lambda match: match[1] or (match[2] and " ") or "", value
+        )
+    if isinstance(value, dict):
+        return {key: _without_spaces(item) for key, item in value.items()}
+    return list(map(_without_spaces, value)) if isinstance(value, list | tuple) else value
 
 
 def _demands(rule: Rule) -> object:

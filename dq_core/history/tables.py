@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-REVISION = "0003"
+REVISION = "0004"
 VERSION_TABLE = "dq_alembic_version"
 
 metadata = sa.MetaData()
@@ -31,48 +31,71 @@ series = _table(
     sa.Column("timezone", sa.Text, nullable=False),
 )
 
+# Each spec has its own points of a series, so that no other spec can change its verdicts.
 points = _table(
-    "dq_points",
+    "dq_series_points",
     sa.Column("series", _KEY, primary_key=True),
     _second("base_time", primary_key=True),
-    # NULL marks a window that was empty.
+    sa.Column("spec", _KEY, primary_key=True),
+    # NULL marks a slice that was empty.
     sa.Column("value", _PACKED),
-    # 1 where a rule on this series breached its threshold. A new rule judges such a point before it trusts it.
-    sa.Column("doubtful", sa.Integer, nullable=False),
-    # The key of the spec that stored it. NULL lets any spec's run replace it.
-    sa.Column("spec", _KEY),
+    sa.Column("is_measured", sa.Integer, nullable=False),
 )
 
-# A row for each rule over time and series. history/series.py and evaluate/policy.py explain the columns.
+acceptances = _table(
+    "dq_acceptances",
+    sa.Column("series", _KEY, primary_key=True),
+    _second("base_time", primary_key=True),
+    sa.Column("spec", _KEY, primary_key=True),
+    sa.Column("value", _PACKED, nullable=False),
+    sa.Column("accepted_by", sa.Text, nullable=False),
+    _second("accepted_at"),
+)
+
+# A row for each rule over time and series. `RuleKey` in history/series.py explains the keys.
 rules = _table(
-    "dq_rules",
+    "dq_rules_over_time",
     sa.Column("id", _KEY, primary_key=True),
-    sa.Column("definition", _KEY, nullable=False, index=True),
     sa.Column("series", _KEY, nullable=False, index=True),
+    sa.Column("spec", _KEY, nullable=False),
+    sa.Column("definition", _KEY, nullable=False, index=True),
+    sa.Column("meaning", _KEY, nullable=False),
+    sa.Column("topic", _KEY, nullable=False, index=True),
     sa.Column("name", sa.Text, nullable=False),
-    sa.Column("source", sa.Text, nullable=False),
     sa.Column("timezone", sa.Text, nullable=False),
-    sa.Column("variables", _KEY, nullable=False),
-    sa.Column("task", _KEY, nullable=False),
-    _second("first_run"),
-    _second("last_run"),
-    sa.Column("last_with_baseline", sa.BigInteger),
-    sa.Column("last_accepted", sa.BigInteger),
-    sa.Column("last_breach", sa.BigInteger),
+    # Goes up whenever the rule's points or acceptances are written, so that a fold of older ones is not cached.
+    _second("revision"),
+    # By the clock, in Unix nanoseconds. They tell a rule that has replaced another from one that runs beside it.
+    _second("first_seen"),
+    _second("last_seen"),
 )
 
-# Each such rule's own points. evaluate/points.py explains the columns.
-rule_points = _table(
-    "dq_rule_points",
+# baselines/starts.py explains the columns.
+starts = _table(
+    "dq_starts",
+    sa.Column("rule", _KEY, primary_key=True),
+    _second("first_run", primary_key=True),
+    _second("judged_from"),
+    sa.Column("failures", _PACKED, nullable=False),
+)
+
+# What each rule last made of each point. Only later rules' starts, and the error for no baseline, read these.
+verdicts = _table(
+    "dq_verdicts",
     sa.Column("rule", _KEY, primary_key=True),
     _second("base_time", primary_key=True),
-    sa.Column("value", _PACKED),
-    sa.Column("breaches", _PACKED),
-    sa.Column("origin", sa.String(8), nullable=False),
-    sa.Column("judged", sa.Integer, nullable=False),
-    sa.Column("compared", sa.Integer, nullable=False),
-    sa.Column("accepted_by", sa.Text),
-    sa.Column("accepted_at", sa.BigInteger),
+    sa.Column("failed", sa.Integer, nullable=False),
+    sa.Column("is_waiting", sa.Integer, nullable=False),
+)
+
+# A rule's fold of the points before `base_time`. Deleting a row changes no verdict.
+fold_cache = _table(
+    "dq_fold_cache",
+    sa.Column("rule", _KEY, primary_key=True),
+    _second("base_time", primary_key=True),
+    # A digest of all else that the fold depends on.
+    sa.Column("inputs", _KEY, nullable=False),
+    sa.Column("state", _PACKED, nullable=False),
 )
 
 runs = _table(

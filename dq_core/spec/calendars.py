@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import Enum
 from functools import cache
+from importlib import import_module
 from itertools import takewhile
 from typing import TYPE_CHECKING, Annotated, Self
 
@@ -104,6 +105,11 @@ class Calendar(Keys):
         if not (self.country or self.dates):
             raise Mistake("it is empty. Give `country` or `dates`.")
         return self
+
+    @property
+    def edition(self) -> list[object]:
+        """Changes whenever the special days may have: with an edit, or with a new release of `holidays`."""
+        return [self.country, self.dates, import_module("holidays").__version__ if self.country else None]
 
     def special(self, day: date) -> Special | None:
         if any(day in _span(text) for text in self.dates or ()):

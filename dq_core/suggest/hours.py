@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from dq_core.evaluate.expectations import Expectations
+from dq_core.anomaly.expectations import Expectations
 from dq_core.sql.tables import ColumnFacts
 from dq_core.suggest.completeness import always_there, days_without
 from dq_core.suggest.profile import Day, Profile

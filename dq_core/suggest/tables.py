@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime
 
+from dq_core.anomaly.expectations import Expectations
 from dq_core.errors import RuleError, or_error
-from dq_core.evaluate.expectations import Expectations
-from dq_core.evaluate.schemas import without_display_width
+from dq_core.evaluate.contracts import without_display_width
 from dq_core.suggest.names import looks_like_a_key
 from dq_core.suggest.profile import MAX_COLUMNS, Profile
 from dq_core.suggest.slices import typed_name
@@ -47,7 +47,7 @@ def _days_outside_the_band(profile: Profile, rule: dict[str, object]) -> list[da
     history: list[tuple[datetime, float]] = []
     fired = []
     for day in profile.days:
-        band = expectations.band(history, day.base, day.rows) or expectations.loose_band(history, day.base, day.rows)
+        band = expectations.band(history, day.base, day.rows)
         if band and not expectations.holds(band, day.rows):
             fired.append(day.base)
         else:

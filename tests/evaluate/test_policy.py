@@ -1,13 +1,10 @@
-"""The no-data and no-baseline policy, with no database."""
-
-from dataclasses import replace
+"""The no-data policy, with no database."""
 
 import pytest
 
 from dq_core.arguments import base_time
 from dq_core.compile.compiler import Compiler
 from dq_core.engines.mysql.dialect import MySqlDialect
-from dq_core.evaluate.policy import Usage, no_baseline
 from dq_core.evaluate.readings import Reading
 from dq_core.evaluate.verdicts import judge
 from dq_core.plan.scans import measures_of
@@ -56,36 +53,3 @@ COUNTS, SUMS = "diff(row_count, b.row_count)", "diff(sum(x), b.sum(x))"
 )
 def test_a_comparison(rule, a, b, by_on_empty):
     assert [verdict(rule, on_empty, a=a, b=b) for on_empty in ("fail", "warn", "pass")] == by_on_empty
-
-
-# Times are days here. Today is day 10, and a rule that first ran before day 9 should have a baseline.
-NEW = Usage("host", "UTC", "v", "task", first_run=10, last_run=10)
-SETTLED = replace(NEW, first_run=1, last_run=9, last_with_baseline=9)
-
-
-@pytest.mark.parametrize(
-    ("own", "others", "status", "cause"),
-    [
-        (NEW, [], "warn", "new"),
-        (replace(NEW, first_run=9), [], "warn", "new"),
-        (replace(NEW, first_run=8), [], "error", "long enough"),
-        (replace(NEW, first_run=1, last_accepted=9), [], "warn", "new"),
-        (NEW, [replace(SETTLED, source="old host")], "error", "had a baseline on old host"),
-        (NEW, [replace(SETTLED, timezone="Asia/Tokyo")], "error", "in the zone Asia/Tokyo"),
-        (replace(NEW, last_accepted=10), [replace(SETTLED, source="old host")], "warn", "new"),
-        # A second shard: another task checks the first, or the first is still being checked.
-        (NEW, [replace(SETTLED, source="shard 1", task="another")], "warn", "new"),
-        (NEW, [replace(SETTLED, source="shard 1", last_run=10)], "warn", "new"),
-        (NEW, [replace(SETTLED, variables="east")], "warn", "new"),
-        (NEW, [replace(NEW, variables=str(day), first_run=day, last_run=day) for day in (8, 9)], "error", "variable"),
-    ],
-)
-def test_no_baseline(own, others, status, cause):
-    decision = no_baseline(own, others, 9, was_failing=False)
-    assert (decision.status, cause in decision.cause) == (status, True)
-    assert decision.held_back == ("had a baseline" in decision.cause)
-
-
-def test_a_failing_rule_that_loses_its_baseline_stays_red():
-    decision = no_baseline(NEW, [], 9, was_failing=True)
-    assert (decision.status, decision.held_back) == ("error", True)

@@ -76,10 +76,10 @@ def _mark_breaches(connection: sa.Connection) -> None:
         series_ids[source, metric].append(key)
     series_of_check: dict[str, str | None] = {}
     breached = set()
-    for base_time, check in _checks_that_did_not_pass(connection):
+    for base_time, check in checks_that_did_not_pass(connection):
         if check["key"] not in series_of_check:
             candidates = series_ids[check["source"], check["metric"][:1000]]
-            series_of_check[check["key"]] = next((key for key in candidates if _is_on_series(check, key)), None)
+            series_of_check[check["key"]] = next((key for key in candidates if is_on_series(check, key)), None)
         if series := series_of_check[check["key"]]:
             breached.add((series, base_time))
     connection.execute(sa.text("UPDATE dq_points SET doubtful = 0 WHERE doubtful <> 0"))
@@ -90,7 +90,7 @@ def _mark_breaches(connection: sa.Connection) -> None:
         )
 
 
-def _checks_that_did_not_pass(connection: sa.Connection) -> Iterator[tuple[int, dict[str, Any]]]:
+def checks_that_did_not_pass(connection: sa.Connection) -> Iterator[tuple[int, dict[str, Any]]]:
     query = sa.text(
         "SELECT id, base_time, result FROM dq_runs WHERE status <> 'pass' AND id > :after ORDER BY id LIMIT :most"
     )
@@ -105,7 +105,7 @@ def _checks_that_did_not_pass(connection: sa.Connection) -> Iterator[tuple[int, 
                         yield run.base_time, check
 
 
-def _is_on_series(check: dict[str, Any], series: str) -> bool:
+def is_on_series(check: dict[str, Any], series: str) -> bool:
     """Whether a stored check belongs to this series. A check's key is a digest of its series and its rule."""
     text = json.dumps([series, check["identity"] or check["assertion"]], sort_keys=True)
     return bool(hashlib.sha256(text.encode()).hexdigest()[:32] == check["key"])

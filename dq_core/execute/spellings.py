@@ -4,7 +4,6 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from dq_core.compile.checks import BoundCheck
 from dq_core.engines.base import Session
-from dq_core.evaluate.points import Points
 from dq_core.evaluate.readings import GroupKey
 from dq_core.sql.inspection import columns_in
 from dq_core.sql.shards import members_of
@@ -12,15 +11,13 @@ from dq_core.sql.tables import Kind
 
 
 def common_spellings(
-    bound_check: BoundCheck, today: Sequence[GroupKey], points: Points, session: Session
+    bound_check: BoundCheck, today: Sequence[GroupKey], stored: Sequence[GroupKey], session: Session
 ) -> dict[GroupKey, GroupKey]:
-    """Picks one spelling for each stored group that has several: today's, else the latest.
+    """Picks one spelling for each stored group that has several: today's, else the first in `stored`.
 
     Only the engine knows which texts a column's collation takes as equal, so it is asked.
     """
     assert bound_check.groups
-    newest_first = (points[second] for second in sorted(points, reverse=True))
-    stored = (key for point in newest_first if isinstance(point.value, Mapping) for key in point.keys)
     keys = list(dict.fromkeys([*today, *stored]))
     if len(keys) == len(today):
         return {}

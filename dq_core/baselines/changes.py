@@ -1,0 +1,242 @@
+"""Compares a value with the baselines of a `change` rule."""
+
+import statistics
+from calendar import monthrange
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from fractions import Fraction
+from functools import cached_property
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+from dq_core.baselines.clock import HOUR, BaseTime
+from dq_core.baselines.comparison import Case, Comparison, Finding, distance_between, without_baseline
+from dq_core.baselines.past import Entry, Kept, Past
+from dq_core.compile.checks import BoundCheck
+from dq_core.evaluate.numbers import decimal_text, infinity, shown
+from dq_core.evaluate.readings import GroupResult, Verdict
+from dq_core.metrics.measures import Value, in_units_of
+from dq_core.result import SEVERITY_ORDER, Status
+from dq_core.spec.assertion import Baseline, Change
+from dq_core.timevars.base import shift
+
+# The usual step of a growing value is the median of so many.
+_GROWTH_STEPS = 5
+_MAX_TIMES_LISTED = 31
+
+
+class _Compared(NamedTuple):
+    """A value against one baseline. With no status, that baseline is missing."""
+
+    baseline: Baseline
+    entries: Sequence[Entry] = ()
+    expected: Fraction = Fraction()
+    change: Value | None = None
+    status: Status | None = None
+    # How the baseline was found, if not where the rule says.
+    remark: str = ""
+
+
+class ChangeComparison(Comparison):
+    def __init__(self, bound_check: BoundCheck) -> None:
+        super().__init__(bound_check)
+        assert isinstance(self.rule.over_time, Change)
+        self.measured = self.required = self._baselines = self.rule.over_time.baselines
+        self._percent = self.rule.over_time.percent
+        self.kept = [self._kept(baseline) for baseline in self._baselines]
+
+    def compare(self, case: Case) -> Finding:
+        compared = [self._against(baseline, case) for baseline in self._baselines]
+        is_waiting = not all(each.status for each in compared)
+        if not any(each.status for each in compared):
+            nearest = self._against_nearest(case)
+            # A missing day proves nothing. A failed one must be shown to be over.
+            if not (nearest and (case.is_failing or self._has_only_bad_days(case))):
+                # Only a whole table's first days cannot be measured, and an outage must not begin unseen in them.
+                is_good = not nearest or nearest.status == "pass" or bool(case.now.times)
+                return without_baseline(
+                    self._message(case, compared), is_good=is_good, details=_details(case, compared)
+                )
+            compared, is_waiting = [nearest], False
+        worst = _worst(compared)
+        assert worst.status
+        status = worst.status
+
+        def verdict() -> Verdict:
+            message, times = self._message(case, compared), [entry.time.at for entry in worst.entries]
+            return Verdict(status, worst.change, message, None, _details(case, compared), worst.expected, times)
+
+        def group_result() -> GroupResult:
+            return GroupResult(status, worst.change, against=str(worst.entries[0].time) if worst.remark else None)
+
+        distance = max(distance_between(case.value, each.expected) for each in compared if each.status)
+        entries = [entry for each in compared if each.status for entry in each.entries]
+        return Finding(status, status == "pass", verdict, group_result, entries, distance, is_waiting)
+
+    def expects_group(self, past: Past, now: BaseTime) -> bool:
+        nearest = (next((e for _, e in _steps(each, past, now) if e.grade == "good"), None) for each in self._baselines)
+        found = [entry for entry in nearest if entry]
+        return any(entry.is_baseline for entry in found) if found else super().expects_group(past, now)
+
+    def moved(self, case: Case) -> Callable[[Any], Any]:
+        compared = [self._against(baseline, case) for baseline in self._baselines]
+        worst = _worst(compared) if any(each.status for each in compared) else self._against_nearest(case)
+        if not worst or infinity(case.value):
+            return lambda value: value
+        new, old = Fraction(case.value), worst.expected
+        # From zero or across it, a ratio means nothing.
+        return (lambda value: value * new / old) if old and new * old >= 0 else (lambda value: value + new - old)
+
+    def season(self, time: BaseTime) -> Hashable:
+        return tuple(each.season(time) for each in self.kept)
+
+    @cached_property
+    def _forbids_standing_still(self) -> bool:
+        return self.rule.thresholds.status(0) != "pass"
+
+    def _kept(self, baseline: Baseline) -> Kept:
+        count, in_hours = baseline.count, baseline.step == "hour"
+        if baseline.is_window:
+            depth = count * (31 if baseline.step == "month" else 1)
+            return Kept(lambda time: () if in_hours else time.at.hour, max(depth, 2), in_hours)
+        depth = _GROWTH_STEPS + 1 if self._forbids_standing_still else 1
+        if baseline.kind == "previous cycle":
+            # Measured days in between are no cycles, and must not push out the last one.
+            return Kept(lambda time: time.at.hour, 32 * depth)
+        if baseline.kind == "first of month":
+            return Kept(lambda time: (time.at.day == 1, time.at.hour), depth)
+        if baseline.step == "month":
+            return Kept(lambda time: (_month(time) % count, time.at.day, time.at.hour), depth)
+        if in_hours:
+            return Kept(lambda time: time.second // HOUR % count, depth, in_hours)
+        return Kept(lambda time: (time.day % count, time.at.hour), depth)
+
+    def _against(self, baseline: Baseline, case: Case) -> _Compared:
+        if baseline.is_window:
+            entries = _window(baseline, case.past, case.now)
+            if len(entries) < (2 if baseline.kind == "var" else 1):
+                return _Compared(baseline, entries)
+            return self._compared(
+                baseline, case, entries, sum(Fraction(e.value) for e in entries) / Fraction(len(entries))
+            )
+        good = ((steps, entry) for steps, entry in _steps(baseline, case.past, case.now) if _is_usable(entry))
+        found = list(islice(good, _GROWTH_STEPS + 1 if self._forbids_standing_still else 1))
+        if not found:
+            return _Compared(baseline)
+        steps, entry = found[0]
+        expected, remark = Fraction(entry.value), f"stepped back to {entry.time}" if steps > 1 else ""
+        growth = [Fraction(later.value - e.value) for (n, later), (m, e) in pairwise(found) if m == n + 1]
+        if remark and growth:
+            # Otherwise two slow days would pass for one good one, and a table that catches up would not.
+            expected += statistics.median(growth) * (steps - 1)
+            remark += ", with its usual growth since"
+        return self._compared(baseline, case, [entry], expected, remark)
+
+    def _against_nearest(self, case: Case) -> _Compared | None:
+        """Compares with the latest good value, for want of a baseline."""
+        entry = next(filter(_is_usable, case.past.newest_first()), None)
+        baseline = next((each for each in self._baselines if each.kind != "var"), None)
+        # A step of one day is no measure for a week's growth.
+        if not (entry and baseline) or self._forbids_standing_still:
+            return None
+        return self._compared(baseline, case, [entry], Fraction(entry.value), f"the nearest good point, {entry.time}")
+
+    def _has_only_bad_days(self, case: Case) -> bool:
+        return any(e.grade != "good" for each in self._baselines for _, e in _steps(each, case.past, case.now))
+
+    def _compared(
+        self, baseline: Baseline, case: Case, entries: Sequence[Entry], expected: Fraction, remark: str = ""
+    ) -> _Compared:
+        change = case.value - expected
+        if baseline.kind == "var":
+            change = in_units_of(change, Fraction(statistics.stdev(Fraction(entry.value) for entry in entries)))
+        elif self._percent:
+            change = in_units_of(change, expected)
+        return _Compared(baseline, entries, expected, change, self.rule.thresholds.status(change), remark)
+
+    def _message(self, case: Case, compared: Sequence[_Compared]) -> str:
+        return f"found {shown(case.value, self.rule.measured_unit)}: {'; '.join(map(self._words, compared))}"
+
+    def _words(self, compared: _Compared) -> str:
+        label = str(compared.baseline)
+        if compared.baseline.is_window:
+            label += ", 1 point" if len(compared.entries) == 1 else f", {len(compared.entries)} points"
+        if not compared.status:
+            return f"no baseline for {label}"
+        if compared.remark:
+            label += f", {compared.remark}"
+        change = shown(compared.change, self.rule.unit, self.rule.thresholds.bounds)
+        if compared.baseline.kind == "var":
+            change += " deviations"
+        return f"{change} against {shown(compared.expected, self.rule.measured_unit)} ({label})"
+
+
+def _steps(baseline: Baseline, past: Past, now: BaseTime) -> Iterator[tuple[int, Entry]]:
+    """The entries that a baseline may rest on, nearest first, each with its number of steps back.
+
+    For `7 days ago`, step 2 is 14 days ago. For a window, each day or hour is a step.
+    """
+    size = 1 if baseline.is_window else baseline.count
+    if baseline.step == "hour":
+        return ((hours // size, entry) for hours, entry in past.by_hour(now) if hours % size == 0)
+    days = (entry for entry in past.by_day(now) if entry.time.day < now.day)
+    if baseline.kind == "previous cycle":
+        earlier = list(days)
+        # A day that was only measured is no cycle, except before the first run.
+        has_run = any(entry.grade == "good" and not entry.is_measured for entry in earlier)
+        return enumerate((entry for entry in earlier if not (has_run and entry.is_measured)), 1)
+    if baseline.kind == "first of month":
+        return ((_month(now) - _month(e.time) + (now.at.day > 1), e) for e in days if e.time.at.day == 1)
+    if baseline.step == "month" and not baseline.is_window:
+        same_day = (e for e in days if e.time.at.day == min(now.at.day, monthrange(e.time.at.year, e.time.at.month)[1]))
+        apart = ((_month(now) - _month(entry.time), entry) for entry in same_day)
+    else:
+        apart = ((now.day - entry.time.day, entry) for entry in days)
+    return ((distance // size, entry) for distance, entry in apart if distance % size == 0)
+
+
+def _window(baseline: Baseline, past: Past, now: BaseTime) -> list[Entry]:
+    """The good entries of a window, which reaches one step further for each bad one in it."""
+    length = baseline.count
+    if baseline.step == "month":
+        length = now.day - shift(now.at, months=-baseline.count).toordinal()
+    # The spread of a few points would be chance.
+    fewest = max(2, length // 2) if baseline.kind == "var" else 1
+    entries: list[Entry] = []
+    for steps, entry in _steps(baseline, past, now):
+        if steps > length and len(entries) >= fewest:
+            break
+        if entry.grade != "good":
+            length += 1
+        elif _is_usable(entry):
+            entries.append(entry)
+    return entries
+
+
+def _is_usable(entry: Entry) -> bool:
+    # A float is an infinity: a diff_percent against nothing.
+    return entry.is_baseline and not isinstance(entry.value, float)
+
+
+def _month(time: BaseTime) -> int:
+    return time.at.year * 12 + time.at.month
+
+
+def _worst(compared: Sequence[_Compared]) -> _Compared:
+    """The comparison with the worst status. Among equals, the first baseline gives the check's value."""
+    return max(compared, key=lambda each: SEVERITY_ORDER.index(each.status) if each.status else -1)
+
+
+def _details(case: Case, compared: Sequence[_Compared]) -> dict[str, Any]:
+    baselines = [
+        {
+            "baseline": str(each.baseline),
+            "value": decimal_text(each.expected) if each.status else None,
+            "change": decimal_text(each.change),
+            **infinity(each.change),
+            "points": len(each.entries),
+            "status": each.status,
+            "base_times": [entry.time.at.isoformat() for entry in each.entries[:_MAX_TIMES_LISTED]],
+        }
+        for each in compared
+    ]
+    return {"measured": decimal_text(case.value), "baselines": baselines}

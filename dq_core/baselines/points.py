@@ -1,0 +1,78 @@
+"""The facts that a fold is given: points, and the acceptances of their values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+from dq_core import limits
+from dq_core.compile.checks import BoundCheck
+from dq_core.errors import RuleError
+from dq_core.evaluate.readings import GroupKey, Reading
+from dq_core.metrics.measures import Value
+
+# The key of the one value that a rule without groups has.
+WHOLE: GroupKey = ()
+
+
+class SchemaColumn(NamedTuple):
+    name: str
+    type: str
+    # None where it is not known.
+    not_null: bool | None = None
+    charset: str | None = None
+
+
+Schema = tuple[SchemaColumn, ...]
+# None is a slice with no data. In a mapping, it is a group with no value.
+PointValue = Value | Mapping[GroupKey, Value | None] | Schema | None
+
+
+@dataclass(frozen=True)
+class Point:
+    """A metric's value at one base time."""
+
+    value: PointValue
+    # True if it was measured afterwards, as a baseline, and not by a run at its base time.
+    is_measured: bool = False
+    # For a share: the rows that it is of, by group.
+    rows: Mapping[GroupKey, int] = field(default_factory=dict)
+    # The known groups that have shrunk below `minGroupRows`.
+    small: Mapping[GroupKey, Value | None] = field(default_factory=dict)
+
+
+class Acceptance(NamedTuple):
+    """A person's word that a point's value is normal."""
+
+    by: str
+    # When it was given, in Unix seconds.
+    at: int
+    value: PointValue = None
+
+
+class NewVerdict(NamedTuple):
+    """What a rule made of a point, as far as the store keeps it."""
+
+    failed: bool
+    # Whether the rule lacked a baseline.
+    is_waiting: bool = False
+
+
+def point_of(bound_check: BoundCheck, reading: Reading) -> Point:
+    """Turns a reading into the point that history keeps."""
+    if bound_check.schema is not None:
+        return Point(tuple(SchemaColumn(c.name, c.type, c.declared_not_null, c.charset) for c in bound_check.schema))
+    if reading.empty:
+        return Point(None)
+    if reading.groups is None:
+        return Point(reading.value, rows=reading.wholes())
+    groups = dict(islice(reading.groups, limits.GROUPS_WITH_HISTORY + 1))
+    if len(groups) > limits.GROUPS_WITH_HISTORY:
+        message = f"a rule over time may have {limits.GROUPS_WITH_HISTORY:,} groups, and this has more."
+        if bound_check.buckets:
+            message = (
+                f"{bound_check.check.rule.metric} keeps up to {limits.GROUPS_WITH_HISTORY:,} different values a day, "
+                "and there are more. Check an expression with fewer, such as the start of a code."
+            )
+        raise RuleError(message, "too_many_groups")
+    return Point(groups or None, rows={key: rows for key, rows in reading.wholes().items() if key in groups})

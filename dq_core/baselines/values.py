@@ -1,0 +1,107 @@
+"""Compares a day's rows by value with earlier days', for `new_values`, `vanished_values` and `drift`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+from dq_core import limits
+from dq_core.baselines import distances
+from dq_core.baselines.comparison import Case, Comparison, Finding, without_baseline
+from dq_core.baselines.distances import Counts
+from dq_core.baselines.past import Entry, Kept
+from dq_core.baselines.points import PointValue
+from dq_core.compile.checks import BoundCheck
+from dq_core.evaluate.numbers import shown
+from dq_core.evaluate.readings import GroupKey, GroupResult, Verdict
+from dq_core.metrics.measures import Value
+from dq_core.spec.assertion import Baseline
+from dq_core.spec.model import MixChange
+
+_VALUES_IN_MESSAGE = 5
+_DRIFT_PLACES = 6
+
+
+class _Found(NamedTuple):
+    value: Value
+    remark: str
+    # The values that are new, or have vanished.
+    values: Sequence[str] = ()
+
+
+class _ValuesOverDays(Comparison):
+    """A group's value is its count of rows for each value of the column."""
+
+    def __init__(self, bound_check: BoundCheck) -> None:
+        super().__init__(bound_check)
+        assert isinstance(self.rule.over_time, MixChange)
+        self._days = self.rule.over_time.days
+        self.measured = (Baseline("avg", self._days),)
+        self.kept = [Kept(lambda time: time.at.hour, self._days)]
+
+    def by_group(self, value: PointValue) -> Mapping[GroupKey, Counts]:
+        """Each key of the point is a group's, and then a value or a bucket."""
+        groups: dict[GroupKey, dict[str | None, int]] = defaultdict(dict)
+        for key, rows in super().by_group(value).items():
+            groups[key[:-1]][key[-1]] = int(rows or 0)
+        return dict(groups)
+
+    def compare(self, case: Case) -> Finding:
+        days = list(islice((entry for entry in case.past.by_day(case.now) if entry.is_baseline), self._days))
+        if not days and case.is_failing:
+            days = list(islice((entry for entry in case.past.newest_first() if entry.is_baseline), 1))
+        if not days:
+            return without_baseline("no earlier day to compare with")
+        found = self._find(case, days)
+        status = self.rule.thresholds.status(found.value)
+
+        def verdict() -> Verdict:
+            message = f"found {shown(found.value, self.rule.shown_unit)} against the run of {days[0].time}"
+            message += f" and {len(days) - 1} before it" if days[1:] else ""
+            message += f": {found.remark}" if found.remark else ""
+            times = [day.time.at.isoformat() for day in days]
+            details: dict[str, Any] = {
+                "baselines": [{"baseline": "earlier days", "points": len(days), "base_times": times}]
+            }
+            if found.values:
+                details["values"] = list(found.values[: limits.GROUPS_NAMED])
+            return Verdict(status, found.value, message, None, details)
+
+        result = GroupResult(status, found.value, remark=found.remark, values=found.values)
+        return Finding(status, status == "pass", verdict, lambda: result, days, float(found.value))
+
+    def _find(self, case: Case, days: Sequence[Entry]) -> _Found:
+        raise NotImplementedError
+
+
+class ValuesComparison(_ValuesOverDays):
+    def _find(self, case: Case, days: Sequence[Entry]) -> _Found:
+        earlier = [set(day.value) for day in days]
+        if self.rule.terms[0].metric == "new_values":
+            values, rows = set(case.value).difference(*earlier), case.value
+        else:
+            values, rows = set.intersection(*earlier) - set(case.value), days[0].value
+        # The commonest first. NULL is no value.
+        ordered = sorted((value for value in values if value is not None), key=lambda value: (-rows[value], value))
+        words = ", ".join(repr(value[:60]) for value in ordered[:_VALUES_IN_MESSAGE])
+        return _Found(len(ordered), words + (", ..." if len(ordered) > _VALUES_IN_MESSAGE else ""), ordered)
+
+
+class DriftComparison(_ValuesOverDays):
+    def moved(self, case: Case) -> Callable[[Any], Any]:
+        """A distribution cannot be scaled, so the days before an accepted one are dropped."""
+        return lambda _: None
+
+    def _find(self, case: Case, days: Sequence[Entry]) -> _Found:
+        buckets = self.bound_check.buckets or "values"
+        if buckets == "values":
+            pooled: Counter[str | None] = sum((Counter(day.value) for day in days), Counter())
+            distance, words = distances.by_values(case.value, pooled)
+        else:
+            today = distances.places(case.value, buckets, case.now.at.date())
+            before = (distances.places(day.value, buckets, day.time.at.date()) for day in days)
+            along_a_line = partial(distances.along_a_line, buckets=buckets)
+            measure = distances.around_the_clock if buckets == "minutes" else along_a_line
+            distance, words = measure(today, sum(before, Counter()))
+        return _Found(round(distance, _DRIFT_PLACES), words if distance else "")

@@ -1,0 +1,49 @@
+"""Turns the last step of a fold into a check's verdict."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from dq_core.baselines.fold import Fold, GroupStep, NewLevel
+from dq_core.baselines.points import WHOLE, Acceptance
+from dq_core.compile.checks import BoundCheck
+from dq_core.evaluate import policy
+from dq_core.evaluate.readings import GroupKey, GroupResult, Verdict
+from dq_core.evaluate.verdicts import judge_groups
+
+
+def verdict_of(
+    bound_check: BoundCheck, fold: Fold, steps: Mapping[GroupKey, GroupStep], acceptance: Acceptance | None
+) -> Verdict:
+    """The verdict on a run's point. Call it before the point is added to the fold."""
+    rule, second = bound_check.check.rule, int(bound_check.base.timestamp())
+    findings = {key: step.finding for key, step in steps.items() if step.finding}
+    errors = [finding for finding in findings.values() if finding.status == "error"]
+    if errors and not all(step.is_good for step in steps.values()):
+        return errors[0].verdict()
+
+    def group_result(key: GroupKey, _: object) -> GroupResult:
+        return GroupResult("pass", None) if steps[key].is_accepted else findings[key].group_result()
+
+    if rule.group_by:
+        verdict = judge_groups(bound_check, dict.fromkeys(findings).items(), group_result, rule.shown_unit)
+    elif WHOLE not in findings or findings[WHOLE].verdict().reason == "no_data":
+        return policy.no_value(bound_check)
+    else:
+        verdict = findings[WHOLE].verdict()
+        if steps[WHOLE].is_accepted:
+            verdict = replace(verdict, status="pass", reason=None)
+    levels = {_level_used(fold, key, step) for key, step in steps.items() if not step.is_accepted}
+    if acceptance and any(step.is_accepted for step in steps.values()):
+        levels = {NewLevel(acceptance.by, second)}
+    newest_first = sorted((level for level in levels if level and level.by), key=lambda level: -level.second)
+    told = [f"{level.by} accepted {fold.clock.at(level.second)} as normal" for level in newest_first[:3]]
+    return replace(verdict, message="; ".join([verdict.message, *told]))
+
+
+def _level_used(fold: Fold, key: GroupKey, step: GroupStep) -> NewLevel | None:
+    """The acceptance that a group's baselines rest on, or by which it may be absent."""
+    group = fold.groups.get(key)
+    if not (group and group.new_level and step.past is group.past):
+        return None
+    is_used = not step.finding or any(entry.time.second <= group.new_level.second for entry in step.finding.baselines)
+    return group.new_level if is_used else None

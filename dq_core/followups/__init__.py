@@ -1,1 +1,0 @@
-"""What asks for more rounds of statements: baselines and failed rows."""
