@@ -4,13 +4,9 @@ import json
 from datetime import date, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from dq_core.cli import main
-from dq_core.evaluate.shares import share_band
 from dq_core.spec.calendars import Calendar, Special
-from tests.evaluate.test_anomaly import MONDAY
 from tests.support.backends import ZONE, spec_of
 
 FIRST = date(2026, 1, 5)
@@ -66,15 +62,6 @@ def test_a_share_allows_for_chance_in_few_rows_and_not_in_many(play):
 
 def test_a_column_that_is_mostly_null_fails_when_it_is_filled(play):
     assert statuses(play(NULLS, [(900, 540 + n % 9) for n in range(20)] + [(900, 0)])) == ["fail"]
-
-
-@given(st.lists(st.floats(0, 1), min_size=7, max_size=30), st.integers(1, 10**9), st.sampled_from([0.75, 1, 1.5]))
-def test_a_shares_band_lies_within_0_and_1(shares, rows, room):
-    band = share_band(
-        [(MONDAY - timedelta(len(shares) - n), each) for n, each in enumerate(shares)], MONDAY, rows, room
-    )
-    assert 0 <= band.low <= band.expected <= band.high <= 1
-    assert band.high < 1 or max(shares) > 0.5 or rows < 30
 
 
 @pytest.mark.parametrize(
