@@ -21,7 +21,7 @@ from dq_core.result import CheckResult, FailedRowsSample, Origin, Result, Status
 T = TypeVar("T")
 
 CHART_POINTS = 60
-_RUN = tables.runs.c
+_RUN, _OUTCOME = tables.runs.c, tables.outcomes.c
 _RUN_COLUMNS = (
     *(_RUN.id, _RUN.base_time, _RUN.finished_at, _RUN.status),
     *(_RUN.dag_id, _RUN.run_id, _RUN.task_id, _RUN.map_index, _RUN.try_number),
@@ -113,8 +113,10 @@ class StoredOutcome(NamedTuple):
 class StoredTrend:
     """How a check went before a given base time."""
 
-    # Oldest first.
+    # The task's own, oldest first.
     earlier: Sequence[StoredOutcome]
+    # The same, with those of command-line runs, such as a backfill, where the task has none.
+    charted: Sequence[StoredOutcome]
     # How many runs just before had the check's present status, and the first of them. Not counted for a pass.
     streak: int = 0
     since: int | None = None
@@ -157,20 +159,30 @@ def offending_rows(connection: sa.Connection, run: str, position: int) -> Failed
 
 
 def trend(connection: sa.Connection, origin: Origin, check: CheckResult) -> StoredTrend:
-    """Reads the check's earlier outcomes in this task, and how long it has had its status."""
-    column = tables.outcomes.c
-    second = int(datetime.fromisoformat(check.base_time).timestamp())
-    before = (column.check_key == outcome_key(origin, check), column.base_time < second)
-    newest = (
-        sa.select(*(column[name] for name in StoredOutcome._fields)).where(*before).order_by(column.base_time.desc())
-    )
-    earlier = [StoredOutcome(*row) for row in reversed(connection.execute(newest.limit(CHART_POINTS - 1)).all())]
+    """Reads the check's earlier outcomes, and how long it has had its status in this task."""
+    earlier = _latest_outcomes(connection, origin, check)
+    by_time = {each.base_time: each for each in (*_latest_outcomes(connection, Origin(), check), *earlier)}
+    charted = [by_time[second] for second in sorted(by_time)[1 - CHART_POINTS :]]
     if check.status == "pass" or not earlier or earlier[-1].status != check.status:
-        return StoredTrend(earlier)
-    differed = connection.scalar(newest.where(column.status != check.status).limit(1))
-    alike = sa.select(sa.func.count(), sa.func.min(column.base_time)).where(*before)
-    streak, since = connection.execute(alike if differed is None else alike.where(column.base_time > differed)).one()
-    return StoredTrend(earlier, streak, since)
+        return StoredTrend(earlier, charted)
+    before = _before(origin, check)
+    others = sa.select(_OUTCOME.base_time).where(before, _OUTCOME.status != check.status)
+    differed = connection.scalar(others.order_by(_OUTCOME.base_time.desc()).limit(1))
+    alike = sa.select(sa.func.count(), sa.func.min(_OUTCOME.base_time)).where(before)
+    streak, since = connection.execute(alike if differed is None else alike.where(_OUTCOME.base_time > differed)).one()
+    return StoredTrend(earlier, charted, streak, since)
+
+
+def _before(origin: Origin, check: CheckResult) -> sa.ColumnElement[bool]:
+    second = int(datetime.fromisoformat(check.base_time).timestamp())
+    return sa.and_(_OUTCOME.check_key == outcome_key(origin, check), _OUTCOME.base_time < second)
+
+
+def _latest_outcomes(connection: sa.Connection, origin: Origin, check: CheckResult) -> list[StoredOutcome]:
+    """As many of the origin's outcomes before the check as a chart has room for, oldest first."""
+    query = sa.select(*(_OUTCOME[name] for name in StoredOutcome._fields)).where(_before(origin, check))
+    newest = connection.execute(query.order_by(_OUTCOME.base_time.desc()).limit(CHART_POINTS - 1)).all()
+    return [StoredOutcome(*row) for row in reversed(newest)]
 
 
 def longest_trends(connection: sa.Connection, checks: Sequence[CheckResult]) -> list[StoredTrend]:
@@ -194,9 +206,8 @@ def longest_trends(connection: sa.Connection, checks: Sequence[CheckResult]) -> 
 
 def is_latest_run(connection: sa.Connection, run: StoredRun, check: CheckResult) -> bool:
     """Whether no later run of this task has judged the check at this base time."""
-    column = tables.outcomes.c
-    same = (column.check_key == outcome_key(run.origin, check), column.base_time == run.base_time)
-    return bool(connection.scalar(sa.select(column.run).where(*same)) == run.id)
+    same = (_OUTCOME.check_key == outcome_key(run.origin, check), _OUTCOME.base_time == run.base_time)
+    return bool(connection.scalar(sa.select(_OUTCOME.run).where(*same)) == run.id)
 
 
 def monitored_dags(connection: sa.Connection) -> set[str | None]:

@@ -26,6 +26,8 @@ class Trend(Protocol):
     @property
     def earlier(self) -> Sequence[ChartPoint]: ...
     @property
+    def charted(self) -> Sequence[ChartPoint]: ...
+    @property
     def streak(self) -> int: ...
     @property
     def since(self) -> int | None: ...
@@ -37,6 +39,19 @@ class Figure(NamedTuple):
     caption: str
     unit: str
     chart: Chart
+
+
+class AcceptanceState(NamedTuple):
+    """What the tab says of a check's acceptance."""
+
+    # Of the check, among all stored runs.
+    id: str
+    # Who has accepted what, and when. Empty if there is nothing to say.
+    text: str
+    is_accepted: bool = False
+    # Where to post, if the reader may.
+    accept_url: str | None = None
+    undo_url: str | None = None
 
 
 def worst_first(checks: Sequence[CheckResult]) -> list[int]:
@@ -53,10 +68,7 @@ class Row:
     zone: tzinfo | None
     # None with no store.
     trend: Trend | None = None
-    # Who has accepted this point, and when, in words.
-    accepted: str | None = None
-    # Where to post to accept it, if the reader may.
-    accept_url: str | None = None
+    acceptance: AcceptanceState | None = None
 
     @property
     def at(self) -> int:
@@ -140,7 +152,10 @@ class Row:
         if trend.since is not None:
             return f"Since {moment(trend.since, self.zone)}", f"{trend.streak + 1:,} runs in a row"
         if not trend.earlier:
-            return "First run", "no earlier base time is stored"
+            return (
+                "First run",
+                "earlier points are from the command line" if trend.charted else "no earlier base time is stored",
+            )
         at, status, *_ = trend.earlier[-1]
         return "New in this run", f"{_WENT[status]} {moment(at, self.zone)}"
 
@@ -172,7 +187,7 @@ class Row:
         band, baselines = details.get("band", {}), details.get("baselines") or [{}]
         expected = band.get("expected") or baselines[0].get("value")
         own = (self.at, check.status, self._value, details.get("measured"), expected, band.get("low"), band.get("high"))
-        return [*(self.trend.earlier if self.trend else ()), own]
+        return [*(self.trend.charted if self.trend else ()), own]
 
     @cached_property
     def _is_change(self) -> bool:
@@ -201,7 +216,12 @@ class Row:
         return [number for number in map(_number, listed) if number is not None]
 
     def _title(self, at: int, status: Status, value: str | None, unit: str) -> str:
-        return f"{moment(at, self.zone)}: {amount(value, unit)}, {_WENT[status]}"
+        where = " on the command line" if at in self._from_command_line else ""
+        return f"{moment(at, self.zone)}: {amount(value, unit)}, {_WENT[status]}{where}"
+
+    @cached_property
+    def _from_command_line(self) -> set[int]:
+        return {at for at, *_ in {*self.trend.charted} - {*self.trend.earlier}} if self.trend else set()
 
 
 def _number(decimal: str | None) -> float | None:

@@ -81,12 +81,17 @@ def test_a_viewer_follows_the_tasks_link_and_reaches_the_overview(airflow, brows
         expect(page.get_by_role("link", name="Open in Airflow")).to_be_visible()
 
 
-def test_a_user_may_accept(airflow, browser):
+def test_a_user_may_accept_and_undo(airflow, browser):
     with browser.new_page() as page:
         follow_the_link(page, airflow, "user")
         page.get_by_role("button", name="Accept").click()
         page.get_by_role("button", name="Yes, accept it").click()
-        expect(page.locator(".accept .hint")).to_contain_text("user accepted this as the new normal")
+        expect(page.get_by_role("status")).to_contain_text("user accepted 8 as the new normal")
+        page.get_by_role("button", name="Undo").click()
+        page.get_by_role("button", name="Yes, withdraw it").click()
+        expect(page.get_by_role("status")).to_contain_text("user's acceptance of 8 is withdrawn")
+    logged = airflow.get("eventLogs", dag_id="growth", order_by="event_log_id")["event_logs"]
+    assert [each["event"] for each in logged if each["owner"] == "user"] == ["dq_accept", "dq_withdraw_acceptance"]
 
 
 def test_the_grant_in_the_manual_gives_the_tab_and_the_side_bar(airflow, browser):

@@ -166,7 +166,7 @@ def test_an_anomaly_shows_its_band():
     fields = {"assertion": "anomaly detection for row_count", "base_time": BASE.isoformat(), "details": {"band": band}}
 
     class Trend:
-        earlier = ((int(BASE.timestamp()) - 86_400, "pass", "101", None, "100", "90", "110"),)
+        earlier = charted = ((int(BASE.timestamp()) - 86_400, "pass", "101", None, "100", "90", "110"),)
         streak, since = 0, None
 
     page = Page(standalone_page(Result(BASE, [CheckResult("n", "t", "fail", True, "5", None, "m", **fields)]), [Trend]))

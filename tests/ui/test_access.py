@@ -16,9 +16,9 @@ def routes(airflow, admin):
 
     run = re.search(r"/dags/shop/stored/(\w+)", admin.get(f"{airflow.url}/dq-core/?search=notes").text)[1]
     query = airflow.frame_url("shop", airflow.shop_run, "markup").partition("?")[2]
-    # test_chores.py tries the one that changes something.
+    # test_chores.py tries those that change something.
     pages = [route for route in app.routes if route.methods == {"GET"}]
-    assert [route.name for route in app.routes if route not in pages] == ["accept"]
+    assert [route.name for route in app.routes if route not in pages] == ["accept", "withdraw"]
     found = {each.path: f"{airflow.url}/dq-core{each.path.format(dag_id='shop', run=run)}?{query}" for each in pages}
     assert {OVERVIEW, "/dags/{dag_id}/task"} < found.keys()
     return found

@@ -1,14 +1,18 @@
 """What someone on call does on the tab: find a rule, see why a task retries, accept, and save the result."""
 
+import json
 import re
 from datetime import UTC, datetime
 
+import duckdb
 import pytest
 from playwright.sync_api import expect
 
+from dq_core.cli import main
 from dq_core.report.html import standalone_page
 from dq_core.result import Origin, Result
 from tests.support.airflow_release import AIRFLOW
+from tests.support.backends import spec_of
 from tests.ui.stored import check_at, store
 
 pytestmark = pytest.mark.airflow
@@ -39,14 +43,9 @@ def test_a_task_that_waits_to_retry_shows_its_cause(page, airflow):
     )
 
 
-def test_accept_then_clear_and_look_back_at_the_first_try(page, airflow, admin):
-    airflow.unpause("growth")
-    task = ("growth", airflow.trigger("growth", "2026-03-05T02:00:00Z"), "check")
-    assert airflow.wait_task(*task) == "failed"
-    page.goto(f"{airflow.task_url(*task)}/plugin/data-quality")
-    tab = page.frame_locator("iframe")
-    url = airflow.origin + tab.get_by_role("button", name="Accept").get_attribute("data-accept")
-
+def guarded_url(airflow, admin, button):
+    """Where the button posts to, once it is shown that nobody but an editor on our own page can."""
+    url = airflow.origin + button.get_attribute("data-post")
     forged = [
         {},
         OURS | {"Sec-Fetch-Site": "same-site"},
@@ -59,24 +58,112 @@ def test_accept_then_clear_and_look_back_at_the_first_try(page, airflow, admin):
     assert admin.post(url.replace("/growth/", "/shop/"), headers=OURS).status_code == 409
     with airflow.session("reader") as reader:
         assert reader.post(url, headers=OURS).status_code == 403
-        seen = reader.get(airflow.frame_url(*task)).text.partition("<body>")[2]
-    assert ("dq accept --rule" in seen, "data-accept" in seen, "accepted" in seen) == (True, False, False)
+    return url
 
+
+def seen_by_a_reader(airflow, task):
+    with airflow.session("reader") as reader:
+        seen = reader.get(airflow.frame_url(*task)).text.partition("<body>")[2]
+    return [text for text in ("dq accept --rule", "data-post", "admin accepted") if text in seen]
+
+
+def test_accept_undo_and_clear_while_the_day_is_reloaded(page, airflow, admin, tmp_path):
+    airflow.unpause("growth")
+    task = ("growth", airflow.trigger("growth", "2026-03-05T02:00:00Z"), "check")
+    assert airflow.wait_task(*task) == "failed"
+    shop = json.loads(airflow.env["AIRFLOW_CONN_SHOP"])["host"]
+    rule = "change 1 day ago percent for row_count between -50% and 50%"
+    (tmp_path / "spec.yaml").write_text(json.dumps(spec_of([rule], "growing", filter="dt = '$[yyyymmdd]'")))
+    given = ["--source", f"db=duckdb:///{shop}", "--history", str(airflow.home / "dq_history.db"), "--timezone", "UTC"]
+    main(["backfill", str(tmp_path / "spec.yaml"), "--from", "2026-03-04T02:00", "--to", "2026-03-04", *given])
+
+    page.goto(f"{airflow.task_url(*task)}/plugin/data-quality")
+    tab, posted = page.frame_locator("iframe"), []
+    page.on(
+        "request", lambda request: request.method == "POST" and "/dq-core/" in request.url and posted.append(request)
+    )
+    button, told, tag = tab.locator("[data-post]"), tab.get_by_role("status"), tab.locator("summary [data-acceptance]")
+    expect(tab.locator("figure title").first).to_have_text(re.compile("2026-03-04 02:00: 1, .* on the command line"))
+    expect(tab.locator(".since")).to_contain_text("First run")
+    accept_8 = guarded_url(airflow, admin, button)
+    assert seen_by_a_reader(airflow, task) == ["dq accept --rule"]
+
+    # Slower than the pause after the question, as a system's settings may allow.
+    button.dblclick(delay=700)
+    expect(button).to_have_text("Yes, accept it")
+    assert posted == []
+    button.click()
+    expect(told).to_have_text(re.compile("admin accepted 8 as the new normal on .* Clear the task to have it pass."))
+    expect(tag).to_have_text("accepted")
+    undo_8 = guarded_url(airflow, admin, button)
+    assert seen_by_a_reader(airflow, task) == ["admin accepted"]
+
+    button.dblclick()
+    expect(button).to_have_text("Yes, withdraw it")
+    assert len(posted) == 1
+    button.click()
+    expect(told).to_contain_text("admin's acceptance of 8 is withdrawn")
+    expect(tag).to_have_text("")
+    assert "Nothing is accepted" in admin.post(undo_8, headers=OURS).text
+
+    # Enter twice, and then held down, only asks.
+    page.keyboard.press("Tab")
+    expect(button).to_be_focused()
+    page.keyboard.press("Enter")
+    page.keyboard.down("Enter")
+    expect(button).to_be_enabled()
+    page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    expect(button).to_have_text("Yes, accept it")
+    assert len(posted) == 2
+    page.keyboard.press("Enter")
+    expect(button).to_have_text("Undo")
+    page.reload()
+    expect(told).to_contain_text("admin accepted 8")
+
+    with duckdb.connect(shop) as connection:
+        connection.execute("INSERT INTO growing SELECT '20260305' FROM range(22)")
+    airflow.clear(*task)
+    expect(told).to_have_text(re.compile(r"admin accepted 8 .*\. This run found another value.$"))
+    expect(tag).to_have_text("")
+    assert "checked again since" in admin.post(accept_8, headers=OURS).text
+    airflow.wait_task(*task)
+    page.reload()
     tab.get_by_role("button", name="Accept").click()
     tab.get_by_role("button", name="Yes, accept it").click()
-    expect(tab.locator(".accept .hint")).to_contain_text("admin accepted this as the new normal")
-    page.reload()
-    expect(tab.locator(".accepted")).to_contain_text("admin accepted this")
+    expect(told).to_contain_text("admin accepted 30")
+    assert "Another value has been accepted" in admin.post(undo_8, headers=OURS).text
 
     airflow.clear(*task)
     expect(tab.locator(".verdict")).to_contain_text("PASS 1 passed")
-    assert "checked again since" in admin.post(url, headers=OURS).text
     airflow.wait_task(*task)
     page.reload()
+    tab.locator("summary").click()
+    expect(told).to_have_text(re.compile(r"admin accepted 30 as the new normal on [-\d :]+\.$"))
+    tab.get_by_role("button", name="Undo").click()
+    tab.get_by_role("button", name="Yes, withdraw it").click()
+    expect(told).to_contain_text("admin's acceptance of 30 is withdrawn")
+    expect(button).to_have_count(0)
+
     tab.get_by_role("link", name="See what try 1 found").click()
     expect(tab.locator(".verdict .badge")).to_have_text("WAS FAIL")
+    expect(button).to_have_count(0)
     tab.get_by_role("link", name="Open the task").click()
     expect(tab.locator(".verdict .badge")).to_have_text("PASS")
+
+    logged = airflow.get("eventLogs", dag_id="growth", run_id=task[1], task_id="check", order_by="event_log_id")
+    acts = [each | json.loads(each["extra"]) for each in logged["event_logs"] if each["event"].startswith("dq_")]
+    assert [(act["event"], act["try_number"], act["value"]) for act in acts] == [
+        ("dq_accept", 1, "8"),
+        ("dq_withdraw_acceptance", 1, "8"),
+        ("dq_accept", 1, "8"),
+        ("dq_accept", 2, "30"),
+        ("dq_withdraw_acceptance", 3, "30"),
+    ]
+    facts = {(act["owner"], act["rule"], act["table"], act["base_time"]) for act in acts}
+    assert facts == {("admin", rule, "growing", "2026-03-05T02:00:00+00:00")}
+    page.goto(f"{airflow.url}/events")
+    expect(page.get_by_role("row").filter(has_text="dq_withdraw_acceptance").first).to_contain_text("admin")
 
 
 def test_the_tab_saves_its_run_as_one_file(page, airflow, browser, tmp_path):

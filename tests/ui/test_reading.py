@@ -13,6 +13,7 @@ from dq_core.engines.sources import Address
 from dq_core.history import reading
 from dq_core.history.reading import Viewer
 from dq_core.history.runs import OFFENDING_ROWS_DAYS
+from dq_core.report.checks import Row
 from dq_core.result import FailedRowsSample, Origin
 from tests.ui.stored import check_at, store
 
@@ -67,6 +68,22 @@ def test_a_streak_may_be_longer_than_the_chart_and_ignores_later_runs(address):
     entries = view(address, reading.calendar, [monitor.id], int(DAYS[4].timestamp()), int(DAYS[5].timestamp()))
     assert [entry.status for entry in sorted(entries)] == ["pass", "fail"]
     assert view(address, reading.monitors, {"SHOP"}) == []
+
+
+def test_a_chart_has_command_line_runs_where_the_task_has_none(address):
+    def runs(origin, status, days):
+        return [(origin, day, [check_at(day, status)]) for day in days]
+
+    other_dag = replace(TASK, dag_id="another")
+    store(address, runs(TASK, "fail", DAYS[70:72]) + runs(Origin(), "pass", DAYS[:73]) + runs(other_dag, "warn", DAYS))
+    check = check_at(DAYS[75], "fail")
+    trend = view(address, reading.trend, TASK, check)
+    assert [outcome.base_time for outcome in trend.charted] == [day.timestamp() for day in DAYS[14:73]]
+    assert [outcome.status for outcome in trend.charted] == ["pass"] * 56 + ["fail", "fail", "pass"]
+    assert Row(check, UTC, trend).since == ("Since 2026-03-12 00:00", "3 runs in a row")
+    first = check_at(DAYS[70], "fail")
+    since = Row(first, UTC, view(address, reading.trend, TASK, first)).since
+    assert since == ("First run", "earlier points are from the command line")
 
 
 def test_expired_rows_are_hidden_before_any_write_deletes_them(address, monkeypatch):

@@ -36,24 +36,39 @@ async function copy(button) {
   setTimeout(() => (button.textContent = "Copy"), 1500);
 }
 
-async function accept(button) {
-  const told = button.nextElementSibling;
-  // Airflow's frame allows no dialog, so the button itself asks.
-  if (!button.dataset.asked) {
-    button.dataset.asked = "yes";
-    button.textContent = "Yes, accept it";
-    return;
-  }
-  button.disabled = true;
+// Airflow's frame allows no dialog, so the button itself asks.
+function ask(button) {
+  button.textContent = button.dataset.confirm;
+  delete button.dataset.confirm;
+  // A double tap, or Enter pressed twice, has no click count. `disabled` would take the keyboard's focus away.
+  button.ariaDisabled = "true";
+  setTimeout(() => (button.ariaDisabled = "false"), 600);
+}
+
+// All of them, since the rules on one metric share an acceptance. A reload would close the open rows.
+async function refreshAcceptances() {
+  const fresh = new DOMParser().parseFromString(await (await fetch(location.href)).text(), "text/html");
+  for (const part of fresh.querySelectorAll("[data-acceptance]")) document.getElementById(part.id)?.replaceWith(part);
+}
+
+async function post(button, event) {
+  if (event.detail > 1 || button.ariaDisabled === "true") return;
+  if (button.dataset.confirm) return ask(button);
+  const { id } = button.closest("section");
+  let told = "The server did not answer. Try again.";
+  button.ariaDisabled = "true";
   try {
     // Another site's form cannot send this header.
-    const answer = await fetch(button.dataset.accept, { method: "POST", headers: { "X-Requested-With": "dq-core" } });
-    told.textContent = await answer.text();
-    if (answer.ok) return button.remove();
+    const answer = await fetch(button.dataset.post, { method: "POST", headers: { "X-Requested-With": "dq-core" } });
+    told = await answer.text();
+    if (answer.ok) await refreshAcceptances();
   } catch {
-    told.textContent = "The server did not answer. Try again.";
+    // `told` says how far it got.
   }
-  button.disabled = false;
+  button.ariaDisabled = "false";
+  const status = document.getElementById(id).querySelector("[role=status]");
+  status.textContent = told;
+  if (!button.isConnected) status.focus();
 }
 
 function openInAirflow(link) {
@@ -74,12 +89,16 @@ function onClick(selector, action) {
     const element = event.target.closest(selector);
     if (!element || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
-    action(element);
+    action(element, event);
   });
 }
 
 onClick("[data-copy]", copy);
-onClick("[data-accept]", accept);
+onClick("[data-post]", post);
+// A key that is held down would ask, and then confirm.
+document.addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter" && event.target.matches("[data-post]")) event.preventDefault();
+});
 if (host) {
   onClick("a[target=_top]", openInAirflow);
   onClick("a[download]", download);

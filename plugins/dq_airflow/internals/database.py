@@ -117,6 +117,13 @@ def failed_try(task: Instance) -> Instance | None:
     return next((replace(each, state="failed") for each in _instances([is_last], all_tries=True)), None)
 
 
+def try_id(origin: Origin) -> object:
+    """Airflow's id of the origin's own try. None if it has no row for that try, or several."""
+    is_own = sa.and_(_named(TaskInstance, origin), TaskInstance.try_number == origin.try_number)
+    found = _instances([is_own], all_tries=True)
+    return found[0].id if len(found) == 1 else None
+
+
 def checks_quality(origin: Origin) -> bool:
     """Whether the task may be a DataQualityOperator. False only where the DAG says that it is something else."""
     dag = SerializedDagModel.get_dag(str(origin.dag_id))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
@@ -15,7 +16,7 @@ from starlette.exceptions import HTTPException
 
 from dq_airflow.internals import database, server
 from dq_airflow.ui import overview, tab
-from dq_airflow.ui.accepting import accept_check
+from dq_airflow.ui.accepting import Action, accept_check, change, withdraw_check
 from dq_airflow.ui.access import ReadableDag, User, UsersPermissions, refuse_forgery
 from dq_airflow.ui.calendars import Scale
 from dq_airflow.ui.listing import View
@@ -36,6 +37,7 @@ _HEADERS = {
 # PostgreSQL refuses a NUL in a parameter.
 Id = Annotated[str, Query(max_length=250, pattern=r"^[^\x00]+$")]
 RunId = Annotated[str, InPath(pattern=r"^[0-9a-f]{1,32}$")]
+Position = Annotated[int, Query(ge=0)]
 Search = Annotated[str, Query(max_length=500)]
 
 app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(server.get_user)])
@@ -144,13 +146,23 @@ def stored_file(dag_id: ReadableDag, run: RunId) -> Response:
 
 
 @app.post("/dags/{dag_id}/stored/{run}/accept", dependencies=[Depends(refuse_forgery)])
-def accept(user: User, dag_id: ReadableDag, run: RunId, check: Annotated[int, Query(ge=0)]) -> Response:
+def accept(user: User, dag_id: ReadableDag, run: RunId, check: Position) -> Response:
+    return _changed(user, dag_id, run, check, partial(accept_check, by=user.get_name()))
+
+
+@app.post("/dags/{dag_id}/stored/{run}/withdraw", dependencies=[Depends(refuse_forgery)])
+def withdraw(user: User, dag_id: ReadableDag, run: RunId, check: Position, value: str) -> Response:
+    return _changed(user, dag_id, run, check, partial(withdraw_check, meant=value))
+
+
+def _changed(user: Any, dag_id: str, run: str, position: int, action: Action) -> Response:
     if not server.may_edit_runs(user, dag_id):
         raise HTTPException(403, "You need the permission to edit this DAG's runs.")
     try:
-        return PlainTextResponse(accept_check(dag_id, run, check, user.get_name()), headers=_HEADERS)
+        return PlainTextResponse(change(dag_id, run, position, user.get_name(), action), headers=_HEADERS)
     except (UsageError, RuleError) as error:
-        raise HTTPException(409, str(error)) from None
+        told = str(error)
+        raise HTTPException(409, told[:1].upper() + told[1:]) from None
 
 
 def _stored(dag_id: str, run: str, view: View) -> tuple[StoredRun, tab.Tab]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from dq_airflow.ui.accepting import accept_url, accepted_text
+from dq_airflow.ui.accepting import state_of
 from dq_airflow.ui.paging import PAGE_SIZE, Page, page_of
 from dq_core.history import reading
 from dq_core.history.reading import StoredRun
@@ -69,10 +69,7 @@ def stored_listing(connection: sa.Connection, runs: Sequence[StoredRun], view: V
         check, (run, position) = whole.checks[at], places[at]
         if check.status != "pass":
             check = replace(check, failed_rows=reading.offending_rows(connection, run.id, position))
-        row = Row(check, zone, reading.trend(connection, run.origin, check))
-        if "rule_id" not in check.details:
-            return row
-        url = accept_url(run, position) if view.may_accept and reading.is_latest_run(connection, run, check) else None
-        return replace(row, accepted=accepted_text(connection, run, check, zone), accept_url=url)
+        acceptance = state_of(connection, run, position, check, may_change=view.may_accept)
+        return Row(check, zone, reading.trend(connection, run.origin, check), acceptance)
 
     return listing_of(whole, view, row_at)
