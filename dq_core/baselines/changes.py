@@ -154,7 +154,15 @@ class ChangeComparison(Comparison):
         return _Compared(baseline, entries, expected, change, self.rule.thresholds.status(change), remark)
 
     def _message(self, case: Case, compared: Sequence[_Compared]) -> str:
-        return f"found {shown(case.value, self.rule.measured_unit)}: {'; '.join(map(self._words, compared))}"
+        remarks = list(map(self._words, compared))
+        # A failure that lasts may be the fault of a baseline that no run has seen.
+        doubted = [each.entries[0] for each in compared if each.remark and each.status != "pass"]
+        remarks += [
+            f"{e.time} had no run: if that day was the wrong one, repair it and run it"
+            for e in doubted
+            if e.is_measured
+        ]
+        return f"found {shown(case.value, self.rule.measured_unit)}: {'; '.join(remarks)}"
 
     def _words(self, compared: _Compared) -> str:
         label = str(compared.baseline)

@@ -92,6 +92,12 @@ def without_baseline(message: str, *, is_good: bool = True, is_waiting: bool = T
     )
 
 
+def unjudged(status: Status, reason: str, message: str) -> Finding:
+    """The finding on a point that could not be compared, for this reason."""
+    verdict = Verdict(status, None, message, reason)
+    return Finding(status, status == "pass", lambda: verdict, lambda: GroupResult(status, None, reason))
+
+
 def distance_between(value: Value, expected: Value) -> float:
     one, other = float(value), float(expected)
     return abs(one - other) / (max(abs(one), abs(other)) or 1)

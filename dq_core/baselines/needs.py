@@ -38,8 +38,10 @@ class Needs:
         for baseline in self._baselines:
             targets = self._clock.targets(now, baseline)
             if baseline.kind == "previous cycle":
-                earlier = (self._known[second] for second in self._seconds if self._clock.at(second).day < now.day)
-                direct += targets if all(known.is_empty for known in earlier) else []
+                # It has no days to fill in, and needs only one from before all that it judges.
+                since = self._clock.at(min([start.judged_from, *(begin for begin, _ in start.failures)]))
+                earlier = (self._known[second] for second in self._seconds if self._clock.at(second).day < since.day)
+                direct += self._clock.targets(since, baseline) if all(known.is_empty for known in earlier) else []
                 continue
             skipped = list(self._skipped(now, baseline, start))
             judged = [then for then in skipped if not start.trusts(then.second)]

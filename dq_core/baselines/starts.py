@@ -10,6 +10,7 @@ TRUSTED_SECONDS = 84 * DAY
 
 class PastRule(NamedTuple):
     id: str
+    spec: str
     # When it first ran and last ran, by the clock.
     first_seen: int
     last_seen: int
@@ -42,23 +43,20 @@ class Start(NamedTuple):
         return min([self.judged_from, *(begin for begin, _ in self.failures)]) - max(TRUSTED_SECONDS, reach)
 
 
-def start_at(first_run: int, earlier: Sequence[PastVerdict], reach: int) -> Start:
-    """The start of a new rule. `earlier` has other rules' verdicts on the same metric up to then.
+def start_at(first_run: int, reach: int, verdicts: Sequence[PastVerdict] = (), starts: Sequence[Start] = ()) -> Start:
+    """The start of a new rule, given the verdicts and the starts of the earlier rules on its metric.
 
-    It takes over from those rules: it judges the points that they found bad, and those since their last run.
+    It takes over from those rules: it judges the points that they did not trust or found bad, and those since.
     """
     recent = first_run - max(TRUSTED_SECONDS, reach)
-    failures = [(begin, end) for begin, end in _failures(earlier) if end > recent]
-    latest = max((verdict.second for verdict in earlier), default=recent)
+    inherited = [(begin, min(end, each.first_run)) for each in starts for begin, end in each.failures]
+    failures = sorted({(begin, end) for begin, end in (*_failures(verdicts), *inherited) if end > recent})
+    latest = max((verdict.second for verdict in verdicts), default=recent)
     return Start(first_run, min(first_run, latest + 1) if latest > recent else first_run, failures)
 
 
 def _failures(verdicts: Sequence[PastVerdict]) -> list[tuple[int, int]]:
-    """The spans in which some rule was failing.
-
-    A failure ends when that rule passes, or one that has replaced it: a rule beside it may be more lenient.
-    It also ends with any pass once its rule has long been gone.
-    """
+    """The spans in which some rule was failing. A failure ends when its rule passes, or the one that replaced it."""
     # Each failing rule's latest failure.
     failing: dict[PastRule, int] = {}
     failures, begin = [], 0
@@ -67,11 +65,12 @@ def _failures(verdicts: Sequence[PastVerdict]) -> list[tuple[int, int]]:
             begin = begin if failing else second
             failing[rule] = second
         elif failing:
-            failing = {
-                other: last
-                for other, last in failing.items()
-                if other != rule and other.last_seen > rule.first_seen and second - last < TRUSTED_SECONDS
-            }
+            # Another spec's rule may only be more lenient. After a rename, it has failed too.
+            replaced = [
+                o for o in failing if o.last_seen <= rule.first_seen and (o.spec == rule.spec or rule in failing)
+            ]
+            long_gone = [other for other, last in failing.items() if second - last >= TRUSTED_SECONDS]
+            failing = {other: last for other, last in failing.items() if other not in (rule, *replaced, *long_gone)}
             if not failing:
                 failures.append((begin, second))
     return [*failures, (begin, FOR_EVER)] if failing else failures

@@ -1,9 +1,9 @@
 """Turns the last step of a fold into a check's verdict."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
-from dq_core.baselines.fold import Fold, GroupStep, NewLevel
+from dq_core.baselines.fold import Fold, Steps
+from dq_core.baselines.groups import GroupStep, NewLevel
 from dq_core.baselines.points import WHOLE, Acceptance
 from dq_core.compile.checks import BoundCheck
 from dq_core.evaluate import policy
@@ -11,9 +11,7 @@ from dq_core.evaluate.readings import GroupKey, GroupResult, Verdict
 from dq_core.evaluate.verdicts import judge_groups
 
 
-def verdict_of(
-    bound_check: BoundCheck, fold: Fold, steps: Mapping[GroupKey, GroupStep], acceptance: Acceptance | None
-) -> Verdict:
+def verdict_of(bound_check: BoundCheck, fold: Fold, steps: Steps, acceptance: Acceptance | None) -> Verdict:
     """The verdict on a run's point. Call it before the point is added to the fold."""
     rule, second = bound_check.check.rule, int(bound_check.base.timestamp())
     findings = {key: step.finding for key, step in steps.items() if step.finding}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from dq_core.baselines.clock import HOUR, Clock
-from dq_core.baselines.fold import Fold, GroupStep
+from dq_core.baselines.fold import Fold, Steps
 from dq_core.baselines.kinds import comparison_for
 from dq_core.baselines.needs import Known, Needs
 from dq_core.baselines.points import NewVerdict, Point, point_of
@@ -16,7 +16,7 @@ from dq_core.compile.checks import BoundCheck
 from dq_core.engines.base import Session
 from dq_core.errors import RuleError, SpecError, or_error
 from dq_core.evaluate import policy
-from dq_core.evaluate.readings import GroupKey, Reading, Verdict
+from dq_core.evaluate.readings import Reading, Verdict
 from dq_core.execute.spellings import common_spellings
 from dq_core.history.accept_commands import accept_command, value_id
 from dq_core.history.facts import RuleFacts
@@ -189,11 +189,11 @@ class RuleOverTime:
         small = {key: value for key, value in reading.too_small() if key in fold.groups}
         return replace(point, small={**(stored.small if stored and stored.value == point.value else {}), **small})
 
-    def _note_verdict(self, second: int, steps: Mapping[GroupKey, GroupStep]) -> None:
+    def _note_verdict(self, second: int, steps: Steps) -> None:
         failed = not all(step.is_good for step in steps.values())
         self.facts.verdicts[second] = NewVerdict(failed, self._is_waiting(second, steps))
 
-    def _is_waiting(self, second: int, steps: Mapping[GroupKey, GroupStep]) -> bool:
+    def _is_waiting(self, second: int, steps: Steps) -> bool:
         """Whether every group lacks a baseline. An acceptance starts the wait afresh."""
         findings = [step.finding for step in steps.values() if step.finding]
         return bool(findings) and all(each.is_waiting for each in findings) and second not in self.facts.acceptances
@@ -207,9 +207,7 @@ class RuleOverTime:
             since = min(since, then.second - (HOUR // 2 if baseline.step == "hour" else then.time_of_day))
         return self.facts.has_waited(since, now)
 
-    def _with_acceptance(
-        self, verdict: Verdict, now: int, point: Point, steps: Mapping[GroupKey, GroupStep], *, is_overdue: bool
-    ) -> Verdict:
+    def _with_acceptance(self, verdict: Verdict, now: int, point: Point, steps: Steps, *, is_overdue: bool) -> Verdict:
         """Adds what a person needs to accept the point, or to withdraw its acceptance."""
         stored = self.facts.points_between(now, now + 1).get(now)
         if not (self._options.offers_acceptance and stored and stored.value == point.value and self._options.history):

@@ -43,7 +43,7 @@ class RuleFacts:
         """Reads what it takes to plan the run, and gives the rule a start if it has none so early."""
         self._last_run = last_run
         if not self._store:
-            self._starts = [start_at(first_run, [], reach)]
+            self._starts = [start_at(first_run, reach)]
             self.known_from = self._starts[0].oldest_point(reach)
             return
         from dq_core.history import rules

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from dq_core.baselines.clock import DAY, Clock
-from dq_core.baselines.fold import Fold, GroupState, NewLevel
+from dq_core.baselines.fold import Fold
+from dq_core.baselines.groups import GroupState, NewLevel
 from dq_core.baselines.past import Entry, Past
 from dq_core.baselines.points import SchemaColumn
 from dq_core.errors import or_error

@@ -22,37 +22,35 @@ _RULE, _POINT, _START, _VERDICT = tables.rules.c, tables.points.c, tables.starts
 def read_starts(connection: sa.Connection, key: RuleKey) -> list[Start]:
     """The rule's starts, oldest first. It has none until `begin` has been called for it."""
     query = sa.select(tables.starts).join(tables.rules, _RULE.id == _START.rule)
-    rows = connection.execute(query.where(_RULE.id == key.id, _RULE.spec == key.spec).order_by(_START.first_run))
-    return [Start(row.first_run, row.judged_from, [(a, b) for a, b in unpack(row.failures)]) for row in rows]
+    return sorted(map(_start, connection.execute(query.where(_RULE.id == key.id, _RULE.spec == key.spec))))
+
+
+def _start(row: sa.Row[Any]) -> Start:
+    return Start(row.first_run, row.judged_from, [(begin, end) for begin, end in unpack(row.failures)])
 
 
 def begin(connection: sa.Connection, key: RuleKey, name: str, first_run: int, reach: int) -> None:
     """Gives a rule a start that is not after `first_run`. Its baselines lie up to `reach` seconds back."""
-    on_topic = connection.execute(
-        sa.select(tables.rules).where((_RULE.topic == key.topic) | (_RULE.series == key.series.id))
-    ).all()
+    query = sa.select(tables.rules).where((_RULE.topic == key.topic) | (_RULE.series == key.series.id))
+    on_topic = connection.execute(query).all()
     alike = [rule for rule in on_topic if rule.series == key.series.id or rule.meaning == key.meaning]
     row = vars(key) | {"series": key.series.id, "name": name, "timezone": key.series.timezone}
+    now = time.time_ns()
     upsert(connection, tables.series, [vars(key.series)], replace=False)
-    upsert(
-        connection,
-        tables.rules,
-        [row | {"revision": 0} | dict.fromkeys(("first_seen", "last_seen"), time.time_ns())],
-        replace=False,
-    )
+    upsert(connection, tables.rules, [row | {"revision": 0, "first_seen": now, "last_seen": now}], replace=False)
+    # This also locks the rule, so that runs which begin together take turns.
     connection.execute(tables.rules.update().where(_RULE.id == key.id).values(row))
     starts = read_starts(connection, key)
     if not starts or first_run < starts[0].first_run:
         # Runs that are launched together may begin in any order. The earliest is the first.
         if not connection.scalar(sa.select(_VERDICT.rule).where(_VERDICT.rule == key.id).limit(1)):
             connection.execute(tables.starts.delete().where(_START.rule == key.id))
-        earlier = _verdicts(connection, alike, first_run)
-        if all(verdict.second < first_run - TRUSTED_SECONDS for verdict in earlier):
+        verdicts, inherited = _past_of(connection, alike, first_run)
+        if all(verdict.second < first_run - TRUSTED_SECONDS for verdict in verdicts):
             # Its filter or its source may have been edited.
-            earlier = _verdicts(connection, on_topic, first_run)
-        starts.insert(0, start := start_at(first_run, earlier, reach))
-        values = start._asdict() | {"rule": key.id, "failures": pack(start.failures)}
-        upsert(connection, tables.starts, [values], replace=False)
+            verdicts, inherited = _past_of(connection, on_topic, first_run)
+        starts.insert(0, start := start_at(first_run, reach, verdicts, inherited))
+        upsert(connection, tables.starts, [start._asdict() | {"rule": key.id, "failures": pack(start.failures)}])
     oldest = starts[0].oldest_point(reach)
     if stored := next((rule for rule in alike if rule.id == key.id and rule.spec != key.spec), None):
         # Format 0003 did not record a rule's spec, so the migration has kept its facts under another key.
@@ -62,11 +60,19 @@ def begin(connection: sa.Connection, key: RuleKey, name: str, first_run: int, re
         _copy_points(connection, key, oldest, [(rule.series, rule.spec) for rule in alike], from_any_spec=True)
 
 
-def _verdicts(connection: sa.Connection, rules: Sequence[sa.Row[Any]], until: int) -> list[PastVerdict]:
-    by_id = {rule.id: PastRule(rule.id, rule.first_seen, rule.last_seen) for rule in rules}
-    query = sa.select(_VERDICT.base_time, _VERDICT.rule, _VERDICT.failed).where(_VERDICT.base_time <= until)
-    found = (connection.execute(query.where(_VERDICT.rule.in_(chunk))) for chunk in chunks(by_id))
-    return [PastVerdict(second, by_id[rule], bool(failed)) for rows in found for second, rule, failed in rows]
+def _past_of(
+    connection: sa.Connection, rules: Sequence[sa.Row[Any]], until: int
+) -> tuple[list[PastVerdict], list[Start]]:
+    """These rules' verdicts and starts, up to a base time."""
+    by_id = {rule.id: PastRule(rule.id, rule.spec, rule.first_seen, rule.last_seen) for rule in rules}
+    verdicts: list[PastVerdict] = []
+    starts: list[Start] = []
+    for chunk in chunks(by_id):
+        query = sa.select(tables.verdicts).where(_VERDICT.rule.in_(chunk), _VERDICT.base_time <= until)
+        verdicts += (PastVerdict(row.base_time, by_id[row.rule], bool(row.failed)) for row in connection.execute(query))
+        query = sa.select(tables.starts).where(_START.rule.in_(chunk), _START.first_run <= until)
+        starts += map(_start, connection.execute(query))
+    return verdicts, starts
 
 
 def _copy_points(

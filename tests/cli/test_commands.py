@@ -329,5 +329,5 @@ def test_a_plain_run_loads_nothing_that_only_other_rules_need(duck, tmp_path):
     runs = [subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True) for _ in "12"]
     loaded = set(runs[-1].stdout.split())
     assert "dq_core.history.runs" in loaded
-    unused = ["evaluate.rule_history", "evaluate.anomalies", "execute.reconciling", "execute.explaining"]
+    unused = ["baselines.fold", "anomaly.bands", "execute.reconciling", "execute.explaining"]
     assert not loaded & {"sqlalchemy.dialects.mysql", *(f"dq_core.{name}" for name in unused)}

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from dq_core.evaluate.expectations import Expectations
+from dq_core.anomaly.expectations import Expectations
 from dq_core.metrics import catalog
 from dq_core.spec.loading import load_spec
 from tests.cases.tables import TABLES

@@ -1,160 +1,224 @@
-"""The three laws of rules over time, on random days, faults, reruns, backfills and sibling specs."""
+"""The four laws of rules over time, over noise, trends, outages, empty days, pauses, edits, reruns and siblings."""
 
+import random
 from typing import NamedTuple
 
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.history.shop import MOVING, WHOLE, Shop, dt
-
-BAND = "between -30% and 30%"
+from tests.history.site import DAY, WHOLE, Site
 
 
 class Form(NamedTuple):
-    rule: object
+    """A rule, whose `%s` is a number that an edit changes without changing its meaning."""
+
+    rule: str
+    faults: tuple
     # How many runs it needs on a table that has no days.
-    warm_up: int
+    warm_up: int = 1
+    minimum_change: bool = False
+
+    def typed(self, edits):
+        if self.minimum_change:
+            return {"assertion": self.rule, "minChange": f"{20 + edits / 10}%"}
+        if "schema" in self.rule:
+            return {"assertion": self.rule, "fail": ["when column delete", "when column type change"][: 1 + edits % 2]}
+        return self.rule.replace("%s", str(edits % 10))
 
 
-FORMS = st.sampled_from(
-    [
-        Form(f"change 1 day ago percent for sum(n) {BAND}", 1),
-        Form(f"change 3 days ago percent for sum(n) {BAND}", 3),
-        Form(f"change 1 day ago and 3 days ago percent for sum(n) {BAND}", 3),
-        Form(f"change previous cycle percent for sum(n) {BAND}", 1),
-        Form(f"change avg last 4 days percent for sum(n) {BAND}", 1),
-        Form("change var last 6 days for sum(n) between -5 and 5", 3),
-        Form(f"change 1 day ago percent for sum(n, group_by=g) {BAND}", 1),
-        Form(f"change avg last 4 days percent for sum(n, group_by=g) {BAND}", 1),
-        Form({"assertion": "change 2 days ago percent for sum(n)", "warn": f"when not {BAND}"}, 2),
-        Form("anomaly detection for sum(n)", 8),
-    ]
-)
-FILTERS = st.sampled_from([MOVING, MOVING, WHOLE])
-FAULTS = st.sampled_from([{"share": 0.1}, {"share": 3}, {"groups": ["east"]}])
-NEIGHBOURS = [
-    {"assertion": "min(n) < 0", "severity": "Normal"},
-    {"assertion": "max(nope) > 0", "severity": "Normal"},
-    "sum(n) > 500",
-    "change avg last 20 days percent for sum(n) > -99%",
-    "change 1 day ago percent for sum(n) < 900%",
+CUT, DOUBLED, LOST, RENAMED = {"a": 0.4, "b": 0.4}, {"a": 2, "b": 2}, {"a": 1}, {"a": 1, "x": 1}
+BAND = "between -30.%s% and 30%"
+OF_TOTALS, OF_GROUPS = (CUT, DOUBLED), (CUT, LOST, RENAMED)
+FORMS = [
+    Form(f"change 1 day ago percent for row_count {BAND}", OF_TOTALS),
+    Form(f"change 7 days ago percent for row_count {BAND}", OF_TOTALS, 7),
+    Form(f"change 1 day ago and 3 days ago percent for row_count {BAND}", OF_TOTALS, 3),
+    Form(f"change avg last 4 days percent for row_count {BAND}", OF_TOTALS),
+    Form(f"change 1 day ago percent for row_count(group_by=g) {BAND}", OF_GROUPS),
+    Form(f"change avg last 4 days percent for row_count(group_by=g) {BAND}", OF_GROUPS),
+    Form("anomaly detection for row_count", OF_TOTALS, 15, minimum_change=True),
+    Form("anomaly detection for row_count(group_by=g)", OF_GROUPS, 15, minimum_change=True),
+    Form("new_values(g) < 0.1%s", (RENAMED,)),
+    Form("vanished_values(g) < 0.1%s", (LOST, RENAMED)),
+    Form("drift(g) < 0.2%s", (LOST, RENAMED)),
 ]
-# What happens before a day's run, and how many days back it reaches.
-MEDDLING = st.tuples(st.sampled_from(["nothing", "nothing", "skip", "rerun", "backfill", "sibling"]), st.integers(1, 5))
-DAMAGE = st.tuples(st.sampled_from(["damage the past", "purge"]), st.integers(1, 5))
-FEW = settings(max_examples=settings.default.max_examples // 4)
+# These cannot measure the days between their runs, so the order of runs decides what they are compared with.
+UNMEASURED = [
+    Form(f"change previous cycle percent for row_count {BAND}", OF_TOTALS),
+    Form("change for schema", (LOST,)),
+]
+SOUND = {"a": 1, "b": 1}
+LENIENT = ["change 1 day ago percent for row_count > -99%", "row_count > 0"]
+EVENTS = ["nothing", "pause", "empty", "edit", "rename", "respell", "narrow", "rerun", "sibling", "drop cache"]
+FEW = settings(max_examples=settings.default.max_examples // 5)
+
+
+class Story:
+    """Days of one table. Its sound rows stay within 3% of their trend."""
+
+    def __init__(self, new_site, data, forms, filters=(DAY, DAY, WHOLE), trends=(0, 0.001)):
+        self.form, self.draw = data.draw(st.sampled_from(forms)), data.draw
+        self.site = new_site(data.draw(st.sampled_from(filters)))
+        self.trend, self.seed = data.draw(st.sampled_from(trends)), data.draw(st.integers(0, 99))
+        self.fault = data.draw(st.sampled_from(self.form.faults))
+        self.day, self.edits, self.spec = 0, 0, "orders"
+
+    def rows(self, day, shares):
+        noise = random.Random(f"{self.seed}/{day}")
+        sizes = {name: 500 * (1 + self.trend) ** day * noise.uniform(0.97, 1.03) for name in "abx"}
+        return {name: round(sizes[name] * share) for name, share in shares.items()}
+
+    def run(self, day):
+        return self.site.run(self.form.typed(self.edits), day, self.spec)
+
+    def begin(self):
+        for day in range(-28, 0):
+            self.site.load(day, self.rows(day, SOUND))
+        for _ in range(1 if self.site.filter == DAY else self.form.warm_up):
+            self.next_day(SOUND)
+
+    def next_day(self, shares, event="nothing"):
+        """Loads the next day after an event, and runs it."""
+        site, is_moving = self.site, "$" in self.site.filter
+        for _ in range(self.draw(st.integers(1, 20)) if event in ("pause", "empty") else 0):
+            site.load(self.day, self.rows(self.day, shares))
+            if event == "empty" and self.day % 8 == 0 and "schema" not in self.form.rule:
+                site.load(self.day, {})
+                assert self.run(self.day).reason == "no_data"
+                # It is reloaded as badly as the others, and nobody runs it again.
+                site.load(self.day, self.rows(self.day, shares))
+            self.day += 1
+        site.load(self.day, self.rows(self.day, shares))
+        if event == "edit":
+            self.edits += 1
+        elif event == "rename":
+            self.spec += "2"
+        elif event == "respell":
+            site.filter = site.filter.replace(" ", "  ")
+        elif event == "narrow" and is_moving:
+            site.filter += " AND n > 0"
+        elif event == "rerun" and is_moving and "schema" not in self.form.rule:
+            self.run(self.draw(st.integers(0, self.day)))
+        elif event == "sibling":
+            site.run(LENIENT, self.day, "sibling")
+        elif event == "drop cache":
+            site.drop_cache()
+        self.day += 1
+        return self.run(self.day - 1)
+
+    def events(self, most, among=EVENTS):
+        return self.draw(st.lists(st.sampled_from(among), min_size=2, max_size=most))
+
+
+def persistence(new_site, data):
+    """Data that stays broken stays red."""
+    story = Story(new_site, data, FORMS + UNMEASURED)
+    story.begin()
+    # It may begin in a pause.
+    for event in [data.draw(st.sampled_from(["nothing", "pause"])), *story.events(7)]:
+        verdict = story.next_day(story.fault, event)
+        assert verdict.status == "fail", (story.day, verdict.message)
+
+
+def no_echo(new_site, data):
+    """Once the data is back at its level, no later day is red."""
+    story = Story(new_site, data, FORMS + UNMEASURED)
+    story.begin()
+    for event in ["nothing", *story.events(3)]:
+        story.next_day(story.fault, event)
+    for event in ["nothing", *story.events(7)]:
+        verdict = story.next_day(SOUND, event)
+        assert verdict.status == "pass", (story.day, verdict.message)
+
+
+def independence(new_site, data):
+    """Another spec changes no verdict, whatever it stores or accepts."""
+    story = Story(new_site, data, FORMS + UNMEASURED)
+    crowded, alone, rule = story.site, new_site(story.site.filter), story.form.typed(0)
+    shares = [SOUND] * min(story.form.warm_up, 8) + data.draw(
+        st.lists(st.sampled_from([SOUND, story.fault]), min_size=3, max_size=6)
+    )
+    for day, today in enumerate(shares):
+        if day > len(shares) - 6 and day:
+            # The sibling sees some day in another state, and accepts whatever it finds.
+            seen, was = data.draw(st.integers(day - 3, day)), dict(crowded.rows)
+            crowded.load(seen, story.rows(seen, data.draw(st.sampled_from([SOUND, story.fault]))))
+            if "accept_command" in (verdict := crowded.run([rule, *LENIENT], seen, "sibling")).details:
+                crowded.accept(verdict, seen)
+            crowded.rows = was
+        for site in (crowded, alone):
+            site.load(day, story.rows(day, today))
+        found, wanted = crowded.run([rule, *LENIENT], day), alone.run(rule, day)
+        assert (found.status, found.value) == (wanted.status, wanted.value), day
+
+
+def order(new_site, data):
+    """From a rule's start on, its runs give the same verdicts in any order, or all at once, with or without a cache."""
+    story = Story(new_site, data, FORMS, filters=[DAY], trends=(0, 0.03))
+    sites, rule = [story.site, new_site(DAY), new_site(DAY)], story.form.typed(0)
+    outage = range(begin := data.draw(st.integers(1, 20)), begin + data.draw(st.integers(1, 12)))
+    for site in sites:
+        for day in range(-28, 26):
+            site.load(day, story.rows(day, story.fault if day in outage else SOUND))
+        site.run(rule, 0)
+    days = data.draw(st.lists(st.integers(1, 25), min_size=3, max_size=6, unique=True))
+    in_order, finish = sites[0].launch(rule, range(1, 26))
+    wanted = {day: (in_order[day - 1].status, in_order[day - 1].value) for day in days}
+    launched = [sites[2].launch(rule, [day]) for day in days]
+    for _, finish in launched:
+        finish()
+    assert [(verdict.status, verdict.value) for [verdict], _ in launched] == list(wanted.values())
+    for site in sites[1:]:
+        for day in days:
+            verdict = site.run(rule, day)
+            assert (verdict.status, verdict.value) == wanted[day], day
 
 
 @pytest.fixture
-def new_shop(mariadb, tmp_path_factory):
-    return lambda filter: Shop(mariadb, tmp_path_factory.mktemp("shop"), filter)
+def new_site(tmp_path_factory):
+    sites = []
+
+    def new(filter):
+        sites.append(Site(tmp_path_factory.mktemp("site"), filter))
+        return sites[-1]
+
+    yield new
+    for site in sites:
+        site.store.close()
 
 
-def meddle(shop, rules, day, event, history):
-    """Nothing here repairs today's data. Reruns stay among the days that the rule has run on."""
-    kind, back = event
-    earlier = max(day - back, 1)
-    if kind == "rerun" and earlier < day:
-        shop.run(rules, earlier, history=history)
-    elif kind == "backfill" and earlier < day:
-        shop.backfill(rules, earlier, day - 1, history=history)
-    elif kind == "damage the past":
-        shop.db.execute(f"UPDATE t SET n = 100 WHERE dt < '{dt(day)}'")
-    elif kind == "purge":
-        shop.db.execute(f"DELETE FROM t WHERE dt < '{dt(earlier)}'")
-
-
-def run_sibling(shop, form, day, event):
-    if event[0] == "sibling":
-        for sibling_day in (day - event[1], day + event[1] - 2):
-            shop.run([form.rule, *NEIGHBOURS], sibling_day, name="sibling")
-
-
-def independence(new_shop, form, filter, days):
-    """A rule gets the same verdicts alone as among other rules and specs."""
-    shop = new_shop(filter)
-    alone = shop.folder / "alone.db"
-    crowded = [form.rule, *NEIGHBOURS]
-    for day, (fault, event) in enumerate([(None, ("nothing", 1)), *days]):
-        shop.load(day, **fault or {})
-        meddle(shop, [form.rule], day, event, alone)
-        meddle(shop, crowded, day, event, shop.history)
-        shop.move_to(day)
-        run_sibling(shop, form, day, event)
-        if event[0] != "skip":
-            by_itself, among_others = shop.run(form.rule, day, history=alone), shop.run(crowded, day)
-            assert (among_others.status, among_others.value) == (by_itself.status, by_itself.value), day
-
-
-def persistence(new_shop, form, filter, fault, sound_days, events):
-    """From the first run that sees a fault, no run passes while it lasts."""
-    shop = new_shop(filter)
-    start = sound_days + form.warm_up
-    for day in range(start):
-        shop.today(form.rule, day)
-    for day, event in enumerate([("nothing", 1), *events], start):
-        shop.load(day, **fault)
-        # A table with no days keeps its fault, so a rerun of a sound day would find it there, and rightly keep it.
-        if filter == MOVING or day - event[1] >= start:
-            meddle(shop, [form.rule], day, event, shop.history)
-        run_sibling(shop, form, day, event)
-        if event[0] != "skip":
-            check = shop.today(form.rule, day)
-            assert (check.status, check.reason) not in [("pass", None), ("warn", "no_baseline")], (day, check.message)
-
-
-def no_echo(new_shop, form, filter, fault, bad_days, reloaded, events):
-    """After a fault, sound days pass, whether or not the bad ones were loaded again."""
-    shop = new_shop(filter)
-    start = form.warm_up
-    for day in range(start + bad_days):
-        shop.load(day, **fault if day >= start else {})
-        check = shop.today(form.rule, day)
-        assert day < start or check.status != "pass"
-    for day in range(start, start + bad_days) if reloaded else ():
-        shop.load(day)
-    for day, event in enumerate(events, start + bad_days):
-        shop.move_to(day)
-        meddle(shop, [form.rule], day, event, shop.history)
-        run_sibling(shop, form, day, event)
-        if event[0] != "skip":
-            check = shop.run(form.rule, day)
-            assert check.status == "pass", (day, check.message)
-
-
-LAWS = {
-    independence: (FORMS, FILTERS, st.lists(st.tuples(st.none() | FAULTS, MEDDLING | DAMAGE), min_size=3, max_size=7)),
-    persistence: (FORMS, FILTERS, FAULTS, st.integers(0, 2), st.lists(MEDDLING | DAMAGE, min_size=4, max_size=9)),
-    no_echo: (FORMS, FILTERS, FAULTS, st.integers(1, 5), st.booleans(), st.lists(MEDDLING, min_size=3, max_size=7)),
-}  # fmt: skip
-
-
-def as_property(law, new_shop, **options):
+def as_property(law, new_site, **options):
     @settings(FEW, **options)
     @given(st.data())
     def holds(data):
-        law(new_shop, *(data.draw(strategy) for strategy in LAWS[law]))
+        law(new_site, data)
 
     return holds
 
 
-@pytest.mark.parametrize("law", LAWS)
-def test_the_law_holds(new_shop, law):
-    as_property(law, new_shop)()
+@pytest.mark.parametrize("law", [persistence, no_echo, independence, order])
+def test_the_law_holds(new_site, law):
+    as_property(law, new_site)()
 
 
 @pytest.mark.parametrize(
-    ("law", "target", "old_behaviour"),
+    ("law", "target", "fault"),
     [
-        # All specs and rules share one series' points.
-        (independence, "dq_core.history.series._demands", lambda rule: None),
-        # A point that breached is a baseline like any other.
-        (persistence, "dq_core.evaluate.points.Point.is_sound", lambda point, key=(): True),
-        (no_echo, "dq_core.evaluate.points.Point.is_sound", lambda point, key=(): True),
+        # A point that failed is a baseline like any other.
+        (persistence, "dq_core.baselines.groups.GroupStep.is_good", property(lambda step: True)),
+        (no_echo, "dq_core.baselines.groups.GroupStep.is_good", property(lambda step: True)),
+        # An edited rule trusts whatever came before it.
+        (persistence, "dq_core.baselines.starts._failures", lambda verdicts: []),
+        # All specs share their points and acceptances.
+        (independence, "dq_core.history.series.spec_key", lambda check, origin: "one"),
+        # Only today's own baseline is measured, and not the days before it.
+        (order, "dq_core.baselines.needs.Needs._skipped", lambda *_: iter(())),
     ],
 )
-def test_the_law_can_fail(new_shop, monkeypatch, law, target, old_behaviour):
-    monkeypatch.setattr(target, old_behaviour)
+def test_the_law_fails_when_the_fold_is_broken(new_site, monkeypatch, law, target, fault):
+    monkeypatch.setattr(target, fault)
+    if target.endswith("spec_key"):
+        monkeypatch.setattr("dq_core.execute.recording.spec_key", fault)
     with pytest.raises(AssertionError):
-        as_property(law, new_shop, phases=[Phase.generate], report_multiple_bugs=False)()
+        as_property(law, new_site, phases=[Phase.generate], report_multiple_bugs=False)()

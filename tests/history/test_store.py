@@ -16,8 +16,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
+from dq_core.baselines.points import SchemaColumn
 from dq_core.engines.sources import Address
-from dq_core.evaluate.points import SchemaColumn
 from dq_core.history import migrating, points, runs, tables
 from dq_core.history.database import Database
 from dq_core.history.packing import unpack
