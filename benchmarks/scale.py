@@ -3,18 +3,11 @@
 import argparse
 import json
 import sys
-import time
-from functools import partial
 from pathlib import Path
 
 from bench import DATABASE, load, server_at
 from tools import HOME, start_history, timed
 from workloads import RANGE
-
-from dq_core.engines.sources import Address
-from dq_core.history import points, tables
-from dq_core.history.database import Database
-from dq_core.history.packing import pack_point
 
 AT = ["--at", "2026-03-06T11:00", "--timezone", "Asia/Shanghai"]
 DQ = Path(sys.executable).with_name("dq")
@@ -109,26 +102,6 @@ def interfaces(url):
         print(f"| {rows} | {' | '.join(f'{each:.2f} s' for each in seconds)} |", flush=True)
 
 
-def baselines():
-    def read(count):
-        file = HOME / f"points-{count}.db"
-        file.unlink(missing_ok=True)
-        value, series = pack_point(1), "a" * 32
-        rows = [{"series": series, "base_time": 3600 * n, "value": value, "doubtful": 0} for n in range(count)]
-        with Database(Address("sqlite", path=str(file))) as store:
-            store.write(lambda connection: connection.execute(tables.points.insert(), rows))
-            start = 3600 * (count // 2)
-            read_day = partial(points.read_points, series=series, start=start, end=start + 86_400)
-            started = time.perf_counter()
-            for _ in range(500):
-                assert len(store.read(read_day)) == 25
-            return (time.perf_counter() - started) * 2
-
-    print(
-        f"Reading a baseline from SQLite: {read(1000):.2f} ms among 1,000 points, {read(10**6):.2f} ms among 1 million"
-    )
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--server", help="a MariaDB URL, as for bench.py")
@@ -141,7 +114,6 @@ def main():
         url = "mysql://{user}:{password}@{host}:{port}/".format(**server) + DATABASE
         running(url)
         interfaces(url)
-    baselines()
 
 
 if __name__ == "__main__":

@@ -38,10 +38,7 @@ class Needs:
         for baseline in self._baselines:
             targets = self._clock.targets(now, baseline)
             if baseline.kind == "previous cycle":
-                # It has no days to fill in, and needs only one from before all that it judges.
-                since = self._clock.at(min([start.judged_from, *(begin for begin, _ in start.failures)]))
-                earlier = (self._known[second] for second in self._seconds if self._clock.at(second).day < since.day)
-                direct += self._clock.targets(since, baseline) if all(known.is_empty for known in earlier) else []
+                direct += self._first_cycle(now, start)
                 continue
             skipped = list(self._skipped(now, baseline, start))
             judged = [then for then in skipped if not start.trusts(then.second)]
@@ -66,6 +63,13 @@ class Needs:
         newest = {then.period: then for then in sorted(wanted, key=lambda then: then.second)}
         wanted = [then for then in wanted if then in direct or then.day == newest[then.period].day]
         return [then for then in wanted if not self._point_at(then)] + empty
+
+    def _first_cycle(self, now: BaseTime, start: Start) -> list[BaseTime]:
+        """`previous cycle` has no days to fill in. It needs only one from before all that the rule judges."""
+        earlier = (self._clock.back(now, days, "day") for days in count(1))
+        last = next(then for then in earlier if then.second < start.first_judged)
+        stored = (self._known[second] for second in self._seconds if self._clock.at(second).day <= last.day)
+        return [last] if all(known.is_empty for known in stored) else []
 
     def _skipped(self, now: BaseTime, baseline: Baseline, start: Start) -> Iterator[BaseTime]:
         """Steps back as far as a day that needs no judging: one that is trusted, or on which the rule has run."""

@@ -32,6 +32,10 @@ class Start(NamedTuple):
     # So is every point within these earlier failures, their ends not included. One that is still open never ends.
     failures: Sequence[tuple[int, int]] = ()
 
+    @property
+    def first_judged(self) -> int:
+        return min([self.judged_from, *(begin for begin, _ in self.failures)])
+
     def is_in_failure(self, second: int) -> bool:
         return any(begin <= second < end for begin, end in self.failures)
 
@@ -40,7 +44,7 @@ class Start(NamedTuple):
 
     def oldest_point(self, reach: int) -> int:
         """Where the fold begins, for a rule whose baselines reach back by so many seconds."""
-        return min([self.judged_from, *(begin for begin, _ in self.failures)]) - max(TRUSTED_SECONDS, reach)
+        return self.first_judged - max(TRUSTED_SECONDS, reach)
 
 
 def start_at(first_run: int, reach: int, verdicts: Sequence[PastVerdict] = (), starts: Sequence[Start] = ()) -> Start:
@@ -57,14 +61,18 @@ def start_at(first_run: int, reach: int, verdicts: Sequence[PastVerdict] = (), s
 
 def _failures(verdicts: Sequence[PastVerdict]) -> list[tuple[int, int]]:
     """The spans in which some rule was failing. A failure ends when its rule passes, or the one that replaced it."""
-    # Each failing rule's latest failure.
+    # Each failing rule's latest failure, and each rule's latest pass.
     failing: dict[PastRule, int] = {}
+    passed: dict[PastRule, int] = {}
     failures, begin = [], 0
     for second, rule, failed in sorted(verdicts, key=lambda verdict: (verdict.second, not verdict.failed)):
         if failed:
-            begin = begin if failing else second
+            # The fault may be as old as the rule's last pass, if it has not run since.
+            begin = begin if failing else passed.get(rule, second - 1) + 1
             failing[rule] = second
-        elif failing:
+            continue
+        passed[rule] = second
+        if failing:
             # Another spec's rule may only be more lenient. After a rename, it has failed too.
             replaced = [
                 o for o in failing if o.last_seen <= rule.first_seen and (o.spec == rule.spec or rule in failing)

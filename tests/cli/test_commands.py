@@ -233,10 +233,27 @@ def test_a_backfill_stores_no_past_for_a_filter_that_does_not_move(dq):
         "--from 20260305 --to 20260301",
         "--from 20000101 --to 20260301 --step 1h",
         "--from 20260301 --to 20260302 --step 0d",
+        "--from 20260301 --to 20260302 --step 0months",
+        "--from 20260301 --to 20260302 --step 1M",
     ],
 )
 def test_a_wrong_range_is_refused(dq, options):
     assert dq(f"backfill s.yaml {options}", ["row_count > 0"])[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("step", "days"), [("1month", ["01-31", "02-28", "03-31", "04-30"]), ("3mo", ["01-31", "04-30"])]
+)
+def test_a_backfill_steps_by_months_and_keeps_the_day(dq, step, days):
+    _, out, _ = dq(f"backfill s.yaml --from 20260131 --to 20260501 --step {step} --format json", ["row_count > 0"])
+    assert [run["base_time"][5:10] for run in json.loads(out)["runs"]] == days
+
+
+def test_a_backfills_summary_gives_the_reason_for_errors(dq):
+    _, out, _ = dq("backfill s.yaml --from 20260302 --to 20260304", ["row_count < 0", "max(gone) > 0"])
+    [line] = [line for line in out.splitlines() if line.startswith("    error")]
+    assert line.startswith("    error (no_column) at 2026-03-02 00:00 and 2 more: ")
+    assert "gone" in line
 
 
 def test_chinese_is_printed_in_an_ascii_locale(dq):

@@ -5,6 +5,7 @@ import psycopg
 import pytest
 
 from tests.conftest import MYSQL_SERVERS
+from tests.history.site import Site
 from tests.support.backends import MySql
 
 
@@ -22,3 +23,16 @@ def store(request, tmp_path):
     else:
         with closing(MySql(request.getfixturevalue(f"{request.param}_url"))) as database:
             yield database.url
+
+
+@pytest.fixture
+def new_site(tmp_path_factory):
+    sites = []
+
+    def new(*arguments, **options):
+        sites.append(Site(tmp_path_factory.mktemp("site"), *arguments, **options))
+        return sites[-1]
+
+    yield new
+    for site in sites:
+        site.store.close()

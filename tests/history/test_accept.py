@@ -156,3 +156,32 @@ def test_an_acceptance_outlasts_an_edit_of_the_threshold(shop):
     shop.statuses(RULES[1], range(4))
     shop.accept(RULES[1], 3)
     assert shop.run(RULES[1].replace("30", "35"), 4).status == "pass"
+
+
+def printed_command(check):
+    return shlex.split(check.details["accept_command"])[1:]
+
+
+@pytest.mark.parametrize(("rule", "value"), [(DAILY, "1,000"), (RULES[6], "2 groups")])
+def test_an_acceptance_names_its_value_and_can_be_withdrawn_once(shop, capsys, rule, value):
+    shrink(shop, 0, by=2)
+    command = printed_command(shop.run(rule, 0))
+    assert main([*command, "--by", "ana"]) == 0
+    assert f"ana accepted {value} at 2026-03-01 02:00" in capsys.readouterr().out
+    assert shop.run(rule, 1).status == "pass"
+    assert [main([*command, "--undo"]) for _ in range(2)] == [0, 2]
+    told = capsys.readouterr()
+    assert f"withdrew ana's acceptance of {value}" in told.out
+    assert "nothing is accepted" in told.err
+    assert shop.statuses(rule, [2, 1, 0]) == ["fail"] * 3
+
+
+@pytest.mark.parametrize("rule", [DAILY, RULES[6]])
+def test_an_earlier_trys_command_does_not_accept_a_later_trys_outage(shop, capsys, rule):
+    shop.load(0, 0.6)
+    command = printed_command(shop.run(rule, 0))
+    shop.load(0, 0.01)
+    shop.run(rule, 0)
+    assert main(command) == 2
+    assert "has been checked again" in capsys.readouterr().err
+    assert shop.run(rule, 0).status == "fail"

@@ -1,10 +1,11 @@
 """Which point a rule takes as its baseline, and what it says when it has none."""
 
 import itertools
+from datetime import datetime
 
 import pytest
 
-from tests.history.shop import WHOLE, Shop, at, dt
+from tests.history.shop import MOVING, WHOLE, Shop, at, dt
 
 DAILY = "change 1 day ago percent for sum(n) between -30% and 30%"
 WEEKLY = "change 7 days ago percent for sum(n) between -30% and 30%"
@@ -37,13 +38,14 @@ def test_a_rule_steps_back_by_its_own_distance_and_names_the_day(shop):
     assert check.message == "found 2,020: -0.9804% against 2,040 (7 days ago, stepped back to 2026-02-22 02:00)"
 
 
-def test_a_window_leaves_the_point_out(shop):
+def test_a_window_reaches_a_day_further_for_a_failed_one(shop):
     rule = "change avg last 3 days percent for sum(n) between -30% and 30%"
     lose(shop, [0])
     shop.run(rule, 0)
     assert shop.run(rule, 1).details["baselines"][0]["base_times"] == [
         "2026-02-28T02:00:00+08:00",
         "2026-02-27T02:00:00+08:00",
+        "2026-02-26T02:00:00+08:00",
     ]
 
 
@@ -69,9 +71,9 @@ def test_an_outage_that_began_on_a_skipped_day_is_seen(shop):
     assert shop.statuses(DAILY, [3, 1, 2, 4]) == ["fail", "fail", "fail", "pass"]
 
 
-def test_a_backfill_that_runs_backwards_finds_the_outage_that_later_days_trusted(shop):
+def test_a_backfill_of_the_time_before_a_rule_does_not_turn_today_red(shop):
     lose(shop, range(1, 5))
-    assert shop.statuses(DAILY, [3, 2, 1, 4, 5]) == ["pass", "pass", "fail", "fail", "pass"]
+    assert shop.statuses(DAILY, [3, 2, 1, 4]) == ["pass", "pass", "fail", "pass"]
 
 
 @pytest.mark.parametrize("filter", [WHOLE, "dt = '$[yyyymmdd]'"])
@@ -89,10 +91,11 @@ def test_editing_the_threshold_or_renaming_the_spec_does_not_end_an_outage(maria
     [
         ("50 and 150", [1000, 1100, 1130, 1160, 1400, 1500], "WPFFPP"),
         ("50 and 150", [1000, 1100, *range(1600, 2900, 100)], "WP" + "F" * 13),
-        ("0 and 150", [1000, 1100, 1200, 500, 1400, 1500], "WPPFPP"),
+        ("0 and 150", [1000, 1100, 1200, 500, 1300, 1400], "WPPFPP"),
+        ("-100 and 150", [1020, 990, 970, 940, *[500] * 20], "WPPP" + "F" * 20),
     ],
 )
-def test_a_growing_table_is_compared_with_what_it_would_have_grown_to(whole, band, totals, statuses):
+def test_growth_is_added_only_for_a_rule_that_forbids_standing_still(whole, band, totals, statuses):
     for day, total in enumerate(totals):
         whole.db.execute(f"UPDATE t SET n = {total} WHERE dt = '{dt(day)}'")
     assert letters(whole, f"change 1 day ago for max(n) between {band}", range(len(totals))) == statuses
@@ -119,12 +122,10 @@ def test_a_spec_that_saw_no_fault_does_not_end_the_outage_of_a_renamed_one(shop,
     assert renamed.status == "fail"
 
 
-@pytest.mark.parametrize(("seen", "now"), [(0.1, 1), (1, 0.1)])
 @pytest.mark.parametrize(("today", "status"), [(0.1, "fail"), (1, "pass")])
-def test_of_another_specs_point_and_the_source_the_fuller_is_the_baseline(shop, seen, now, today, status):
-    shop.load(0, seen)
+def test_a_new_rule_starts_with_another_specs_point_although_the_source_has_lost_it(shop, today, status):
     shop.run("sum(n) > 0", 0, name="plain")
-    shop.load(0, now)
+    shop.load(0, 0.1)
     shop.load(1, today)
     assert shop.run(DAILY, 1).status == status
 
@@ -134,41 +135,37 @@ def test_a_lenient_twin_does_not_forget_a_group_for_a_strict_rule(shop):
     assert letters(shop, [GROUPED, {"assertion": GROUPED, "onEmpty": "pass"}], range(4)) == "PFFF"
 
 
-def test_a_group_that_was_a_mistake_is_not_missed_once_its_day_is_repaired(shop):
-    shop.load(1, groups=["east", "west", "junk"])
-    assert letters(shop, GROUPED, range(3)) == "PWF"
-    shop.load(1)
-    assert letters(shop, GROUPED, [1, 3]) == "PP"
-
-
-@pytest.mark.parametrize("filter", [WHOLE, "dt = '$[yyyymmdd]'"])
+@pytest.mark.parametrize(("filter", "status"), [(WHOLE, "error"), (MOVING, "fail")])
 @pytest.mark.parametrize("first_day", [2, 3])
-def test_renaming_the_host_does_not_end_an_outage(mariadb, tmp_path, filter, first_day):
+def test_renaming_the_host_does_not_end_an_outage(mariadb, tmp_path, filter, status, first_day):
     shop = Shop(mariadb, tmp_path, filter)
     lose(shop, range(1, 9))
     shop.statuses(DAILY, range(3))
     shop.db.url = shop.db.url.replace("127.0.0.1", "localhost")
-    assert shop.statuses(DAILY, [first_day, 4]) == ["error", "error"]
+    assert shop.statuses(DAILY, [first_day, 4]) == [status] * 2
     shop.accept(DAILY, 4)
     assert shop.today(DAILY, 5).status == "pass"
 
 
-def test_a_period_that_is_still_filling_is_not_compared_with_a_whole_one(mariadb, tmp_path):
+def test_a_period_that_is_still_filling_is_not_compared_with_a_whole_one(mariadb, tmp_path, monkeypatch):
+    def run_on_time(shop, rule, at):
+        monkeypatch.setattr("time.time", datetime.fromisoformat(f"{at}+08:00").timestamp)
+        return mariadb.run_spec(shop.spec(rule), at=at, history=shop.history).status[0].upper()
+
     month = Shop(mariadb, tmp_path, "dt LIKE '$[yyyymm]%'", days=range(-28, 3))
-    assert month.run("change 1 month ago percent for row_count > -30%", 2).reason == "no_baseline"
+    assert run_on_time(month, "change 1 month ago percent for row_count > -30%", at(2)) == "W"
     today = Shop(mariadb, tmp_path, days=[-1])
     found = ""
     for day, hour in itertools.product(range(3), (1, 2, 3)):
         today.load(day, hour / 3)
-        result = mariadb.run_spec(today.spec(DAILY), at=f"2026-03-0{day + 1}T0{hour}:00", history=today.history)
-        found += result.status[0].upper()
-    assert found == "FWW" + "PPP" * 2
+        found += run_on_time(today, DAILY, f"2026-03-0{day + 1}T0{hour}:00")
+    assert found == "WWW" + "PPP" * 2
 
 
-def test_a_lasting_failure_says_when_its_baseline_was_never_checked(shop):
+def test_a_lasting_failure_says_when_its_baseline_had_no_run(shop):
     lose(shop, [-1])
     shop.run(DAILY, 0)
-    assert "2026-02-28 02:00 was never checked" in shop.run(DAILY, 1).message
+    assert "2026-02-28 02:00 had no run" in shop.run(DAILY, 1).message
     shop.load(-1)
     assert letters(shop, DAILY, [-1, 1]) == "PP"
 
@@ -199,7 +196,7 @@ def test_a_group_is_the_same_just_where_its_collation_says_so(mysql, tmp_path, c
     mysql.execute(f"ALTER TABLE t MODIFY g VARCHAR(9) COLLATE {collation}")
     shop.run(GROUPED, 0)
     shop.load(1, groups=[spelling, "west"])
-    assert shop.statuses(GROUPED, [1, 2]) == (["pass", "pass"] if same else ["fail", "fail"])
+    assert shop.statuses(GROUPED, [1, 2]) == (["pass", "pass"] if same else ["fail", "pass"])
 
 
 def test_a_group_keeps_its_past_under_a_duckdb_collation(duck, tmp_path):
@@ -240,14 +237,10 @@ def test_a_new_value_of_a_variable_beside_old_ones_is_new(mariadb, tmp_path):
     assert [shop.today(DAILY, day, variables={"g": "west"}).status for day in (4, 5)] == ["warn", "pass"]
 
 
-def test_a_renamed_host_is_an_error_until_it_is_accepted(whole):
+def test_a_renamed_host_starts_afresh_if_nothing_is_failing(whole):
     whole.statuses(DAILY, range(2))
     whole.db.url = whole.db.url.replace("127.0.0.1", "localhost")
-    checks = [whole.today(DAILY, day) for day in (2, 3)]
-    assert [check.status for check in checks] == ["error", "error"]
-    assert "had a baseline on mysql://127.0.0.1" in checks[1].message
-    assert whole.accept(DAILY, 3) == 0
-    assert whole.statuses(DAILY, [3, 4]) == ["warn", "pass"]
+    assert letters(whole, DAILY, [2, 3]) == "WP"
 
 
 def test_runs_that_never_fall_on_the_baselines_day_are_an_error(whole):

@@ -69,12 +69,6 @@ def test_any_breached_baseline_counts_and_gives_the_value(run):
     assert check.message == "found 30: +50% against 20 (1 day ago); -50% against 60 (7 days ago)"
 
 
-def test_a_run_measures_seven_windows_and_the_next_goes_on(run):
-    rule = "change avg last 1 month and 1 month ago for row_count > 0"
-    found = [[b["points"] for b in run(rule).details["baselines"]] for _ in range(5)]
-    assert (found[0], found[-1]) == ([7, 1], [9, 1])
-
-
 def test_an_empty_or_purged_window_is_no_baseline_until_it_is_loaded(run, mariadb):
     rule = "change 11 days ago percent for row_count < 1%"
     assert (run(rule).status, run(rule).reason) == ("warn", "no_baseline")
@@ -180,13 +174,9 @@ def test_a_baseline_that_cannot_be_measured_is_an_error_not_a_warning(run):
 
 
 def test_with_no_store_only_what_the_source_can_tell_is_judged(run):
-    assert run("change avg last 7 days for row_count > 0", history=False).status == "pass"
-    needy = [
-        ("change 1 day ago for row_count > 0", None),
-        ("change avg last 8 days for row_count > 0", DAY),
-        ("anomaly detection for row_count", DAY),
-    ]
-    assert [run(rule, text, history=False).reason for rule, text in needy] == ["no_history"] * 3
+    assert run("change avg last 28 days for row_count > 0", history=False).status == "pass"
+    needy = [("change 1 day ago for row_count > 0", None), ("change avg last 29 days for row_count > 0", DAY)]
+    assert [run(rule, text, history=False).reason for rule, text in needy] == ["no_history"] * 2
 
 
 def test_the_order_of_a_backfill_cannot_leak_the_future(mariadb, tmp_path):

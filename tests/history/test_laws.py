@@ -7,7 +7,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from tests.history.site import DAY, WHOLE, Site
+from tests.history.site import DAY, WHOLE
 
 
 class Form(NamedTuple):
@@ -173,19 +173,6 @@ def order(new_site, data):
         for day in days:
             verdict = site.run(rule, day)
             assert (verdict.status, verdict.value) == wanted[day], day
-
-
-@pytest.fixture
-def new_site(tmp_path_factory):
-    sites = []
-
-    def new(filter):
-        sites.append(Site(tmp_path_factory.mktemp("site"), filter))
-        return sites[-1]
-
-    yield new
-    for site in sites:
-        site.store.close()
 
 
 def as_property(law, new_site, **options):

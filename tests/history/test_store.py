@@ -7,6 +7,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -16,12 +17,12 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from dq_core.baselines.points import SchemaColumn
+from dq_core.baselines.points import Point, SchemaColumn
 from dq_core.engines.sources import Address
 from dq_core.history import migrating, points, runs, tables
 from dq_core.history.database import Database
 from dq_core.history.packing import unpack
-from dq_core.history.series import Series, rule_key, series_of
+from dq_core.history.series import Series, SeriesPoint, rule_key, series_of
 from dq_core.result import CheckResult, Origin, Result
 from dq_core.spec.loading import load_spec
 from dq_core.timevars.base import parse_base_time, parse_zone
@@ -64,7 +65,7 @@ def test_the_migrations_build_exactly_the_tables(store):
 
 def test_a_migration_that_was_killed_half_way_is_finished(store):
     def undo(connection):
-        for name in ("dq_outcomes", "dq_monitors", "dq_rule_points"):
+        for name in ("dq_outcomes", "dq_monitors", "dq_verdicts"):
             connection.exec_driver_sql(f"DROP TABLE {name}")
         connection.exec_driver_sql(f"DELETE FROM {tables.VERSION_TABLE}")
 
@@ -85,21 +86,21 @@ def test_values_stay_exact(store):
     ]
     with opened(store) as database:
         database.write(
-            lambda c: points.write_points(c, [points.SeriesPoint(SERIES, n, v) for n, v in enumerate(values)])
+            lambda c: points.write_points(c, [SeriesPoint(SERIES, "a", n, Point(v)) for n, v in enumerate(values)])
         )
         assert [each.value for each in database.read(lambda c: points.last_points(c, SERIES.id, 99)).values()] == values
         assert database.read(points.list_series) == [SERIES]
 
 
 def test_only_a_rerun_of_its_spec_replaces_a_point(store):
-    # A point with no spec is a baseline that was measured later.
-    writes = [(None, None), (1, None), (2, None), (3, "a"), (4, "b"), (5, None), (None, "a"), (6, "a")]
+    measured = partial(Point, is_measured=True)
+    own = [measured(None), measured(1), measured(2), Point(3), measured(4), Point(None), Point(5)]
     kept = []
     with opened(store) as database:
-        for value, spec in writes:
-            database.write(lambda c, v=value, s=spec: points.write_points(c, [points.SeriesPoint(SERIES, 5, v, s)]))
-            kept.append(database.read(lambda c: points.read_points(c, SERIES.id, 5, 5))[5].value)
-    assert kept == [None, 1, 1, 3, 3, 3, 3, 6]
+        for new in [*(SeriesPoint(SERIES, "a", 5, point) for point in own), SeriesPoint(SERIES, "b", 5, Point(6))]:
+            database.write(partial(points.write_points, points=[new]))
+            kept.append(database.read(lambda c: points.read_points(c, SERIES.id, "a", 5, 5))[5].value)
+    assert kept == [None, 1, 1, 3, 3, 3, 5, 5]
 
 
 def test_runs_are_kept_whole_and_pruned_and_offending_rows_expire(store, shop, monkeypatch):
@@ -116,10 +117,12 @@ def test_runs_are_kept_whole_and_pruned_and_offending_rows_expire(store, shop, m
     with opened(store) as database:
         assert [database.write(lambda c, t=t: runs.prune(c, t)) for t in (0, 2**40)] == [0, 2]
     assert [table.name for table in tables.metadata.sorted_tables if rows_of(store, table)] == [
-        "dq_points",
-        "dq_rule_points",
-        "dq_rules",
+        "dq_fold_cache",
+        "dq_rules_over_time",
         "dq_series",
+        "dq_series_points",
+        "dq_starts",
+        "dq_verdicts",
     ]
 
 
@@ -217,7 +220,8 @@ def test_rule_ids_never_change(tmp_path):
     (tmp_path / "specs/orders.json").write_text(json.dumps(spec_of(rules, filter="dt = '$[yyyymmdd-1]'")))
     spec = load_spec(tmp_path / "specs/orders.json")
     sources, base = dict.fromkeys(spec.sources, "mysql://db:3306/shop"), parse_base_time(AT, parse_zone(ZONE))
-    assert [rule_key(check, series_of(check, sources, {}, base), {}, Origin()).id for check in spec.checks] == [
+    keys = [rule_key(check, series_of(check, sources, {}, base), sources, {}, Origin()) for check in spec.checks]
+    assert [key.id for key in keys] == [
         "a39f45ae28b74492c5984e4cafbeb76f",
         "bfa6a385ce0d2378d630ac4d532029e3",
         "b555e1f42c876fc1de479cd116b45caf",
@@ -236,7 +240,7 @@ def write_runs(url, writer, start, finished):
         series = [Series(f"{n:032}", "s", "t", "m", "f", "UTC") for n in range(CHECKS)]
 
         def write(connection, second=second, number=number, checks=checks, series=series):
-            points.write_points(connection, [points.SeriesPoint(each, second, 1, "spec") for each in series])
+            points.write_points(connection, [SeriesPoint(each, "spec", second, Point(1)) for each in series])
             if writer % 4 == 0 and number == 2:
                 os.kill(os.getpid(), signal.SIGKILL)
             runs.write_runs(connection, [Result(datetime.fromtimestamp(second, UTC), checks)], Origin())
@@ -274,7 +278,7 @@ def test_a_damaged_point_errors_only_its_rule(shop, tmp_path):
     url = f"sqlite:///{tmp_path}/h.db"
     shop.run(RULES, at="20260305", history=url)
     with opened(url) as database:
-        database.write(lambda connection: connection.execute(tables.rule_points.update().values(value=b"junk")))
+        database.write(lambda connection: connection.execute(tables.points.update().values(value=b"junk")))
     assert [check.status for check in shop.run(RULES, history=url).checks] == ["pass", "error"]
 
 
@@ -289,7 +293,7 @@ def test_a_lock_that_is_never_released_ends_the_wait(store, shop, monkeypatch):
     monkeypatch.setattr("dq_core.history.database._PATIENCE_SECONDS", 1)
     shop.run(RULES, history=store)
     with psycopg.connect(store) as holder:
-        holder.execute("LOCK TABLE dq_rules, dq_runs")
+        holder.execute("LOCK TABLE dq_rules_over_time, dq_runs")
         plain, over_time = shop.run(RULES, history=store).checks
     assert (plain.status, over_time.reason, "lock timeout" in over_time.message) == (
         "pass",

@@ -1,12 +1,7 @@
-"""A store that release 0.1.0 wrote opens whole, on every database.
+"""The stores that releases wrote open whole, on every database. The package `released` says what is in them."""
 
-released/format_0001.jsonl.gz has every row of such a store. That release ran released/orders.json from 1 to 10 March.
-On the 10th each value fell to a tenth, and the table `whole` gained a column. One Normal rule failed on every day.
-"""
-
-import base64
-import gzip
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -19,71 +14,127 @@ from dq_core.engines.duckdb import DuckDbSource
 from dq_core.engines.sources import Address
 from dq_core.history import migrating, reading, tables
 from dq_core.history.database import Database
+from dq_core.history.packing import unpack
+from tests.history.released import BAD_DAYS, FOLDER, load, rows_of
 
-RELEASED = Path(__file__).with_name("released")
-
-
-def released_rows():
-    for line in gzip.decompress((RELEASED / "format_0001.jsonl.gz").read_bytes()).splitlines():
-        table, row = json.loads(line)
-        yield table, {key: base64.b64decode(v["base64"]) if isinstance(v, dict) else v for key, v in row.items()}
+OLD_TABLES = ("dq_points", "dq_rules", "dq_rule_points")
+ON_SQLITE = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
 def released(store, monkeypatch):
-    def up_to_the_first_format(connection):
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(Path(migrating.__file__).parent / "migrations"))
-        command.upgrade(config, "0001")
+    """Fills the store as the release with this format left it."""
+    monkeypatch.setattr(DuckDbSource, "identity", "duckdb:///data/shop.duckdb")
 
-    def fill(connection):
-        for table, row in released_rows():
-            connection.execute(sa.table(table, *map(sa.column, row)).insert().values(row))
+    def fill(revision):
+        def up_to_that_format(connection):
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(Path(migrating.__file__).parent / "migrations"))
+            command.upgrade(config, revision)
 
-    with monkeypatch.context() as patch, Database(Address.from_url(store)) as database:
-        patch.setattr(migrating, "migrate", up_to_the_first_format)
-        database.write(fill)
-    return store
+        def insert(connection):
+            for table, row in rows_of(revision):
+                connection.execute(sa.table(table, *map(sa.column, row)).insert().values(row))
+
+        with monkeypatch.context() as patch, Database(Address.from_url(store)) as database:
+            patch.setattr(migrating, "migrate", up_to_that_format)
+            database.write(insert)
+        return store
+
+    return fill
 
 
-def test_every_row_is_kept(released):
-    def without_doubt(row):
-        return sorted(
-            (key, value)
-            for key, value in row.items()
-            if key not in ("doubtful", "spec", "labels", "blocked", "slice_key", "was_manual")
-        )
+def old_rows(revision, table):
+    return [row for name, row in rows_of(revision) if name == table]
 
-    def rows(connection):
-        every = (table for table in tables.metadata.sorted_tables)
-        return [(t.name, without_doubt(row)) for t in every for row in connection.execute(sa.select(t)).mappings()]
+
+def columns_of(rows, names):
+    return sorted(repr([row[name] for name in names]) for row in rows)
+
+
+@pytest.mark.parametrize(("revision", "checks"), [("0001", [7] * 10), ("0003", [24] * 20)])
+def test_every_run_point_and_acceptance_is_kept(released, revision, checks):
+    def every_row(connection):
+        return {t.name: connection.execute(sa.select(t)).mappings().all() for t in tables.metadata.sorted_tables}
 
     def results(connection):
         return [reading.result_of(connection, run) for run in connection.scalars(sa.select(tables.runs.c.id)).all()]
 
-    with reading.Viewer(Address.from_url(released)) as database:
-        found = database.view(rows)
-        assert [len(result.checks) for result in database.view(results)] == [7] * 10
-    assert sorted(map(repr, found)) == sorted(repr((table, without_doubt(row))) for table, row in released_rows())
+    with reading.Viewer(Address.from_url(released(revision))) as database:
+        found = database.view(every_row)
+        assert [len(result.checks) for result in database.view(results)] == checks
+    for table in {name for name, _ in rows_of(revision)}.difference(OLD_TABLES):
+        old = old_rows(revision, table)
+        assert columns_of(found[table], old[0]) == columns_of(old, old[0])
+    series_of = {rule["id"]: rule["series"] for rule in old_rows(revision, "dq_rules")}
+    of_rules = [row | {"series": series_of[row["rule"]]} for row in old_rows(revision, "dq_rule_points")]
+    point = ["series", "base_time", "value"]
+    assert columns_of(found[tables.points.name], point) == columns_of(old_rows(revision, "dq_points") + of_rules, point)
+    acceptance, accepted = [*point, "accepted_by", "accepted_at"], [row for row in of_rules if row["accepted_by"]]
+    assert columns_of(found[tables.acceptances.name], acceptance) == columns_of(accepted, acceptance)
 
 
-def test_only_the_points_that_breached_are_in_doubt(released, capsys):
-    assert main(["history", "t", "--history", released, "--format", "json"]) == 0
+def test_format_0001_keeps_which_points_failed(released, capsys):
+    assert main(["history", "t", "--history", released("0001"), "--format", "json"]) == 0
     breached = {
         series["metric"]: [point["base_time"][8:10] for point in series["points"] if point.get("breached")]
         for series in json.loads(capsys.readouterr().out)["series"]
     }
-    assert breached.pop("missing_count(n)") == [f"{day:02}" for day in range(1, 11)]
-    assert breached == {"sum(n)": ["10"], "sum(n) by g": ["10"], "max(n)": ["10"], "row_count": []}
+    assert breached == {
+        "sum(n)": ["10"],
+        "sum(n) by g": ["10"],
+        "max(n)": ["10"],
+        "row_count": [],
+        "missing_count(n)": [],
+    }
 
 
 @pytest.mark.parametrize(("value", "columns", "status"), [(100, ["n", "extra"], "fail"), (1010, ["n"], "pass")])
-def test_its_points_are_baselines_and_its_outage_is_not(released, duck, monkeypatch, value, columns, status):
-    monkeypatch.setattr(DuckDbSource, "identity", "duckdb:///data/shop.duckdb")
+def test_format_0001s_points_are_baselines_and_its_outage_is_not(released, duck, value, columns, status):
     # The earlier days are gone from the source, so only the store can tell them.
     rows = [("20260311", "east", value), ("20260311", "西", value), ("20260311", "east", 0)]
     duck.create("t", {"dt": "text", "g": "text", "n": "int"}, rows)
     duck.create("whole", dict.fromkeys(columns, "int"), [[value] * len(columns)])
-    result = duck.run_spec(RELEASED / "orders.json", at="2026-03-11T02:00", history=released)
+    result = duck.run_spec(FOLDER / "orders.json", at="2026-03-11T02:00", history=released("0001"))
     assert [check.status for check in result.checks] == [status, status, status, "pass", "pass", status, status]
     assert "stepped back to 2026-03-09 02:00" in result.checks[0].message
+
+
+def failing(db, store, day, bad_days=BAD_DAYS, spec=FOLDER / "six_tables.yaml"):
+    """The tables that fail on a day of March. Each table's rules must agree, and either pass or fail."""
+    load(db, day, bad_days)
+    checks = db.run_spec(spec, at=f"2026-03-{day:02}T02:00", history=store).checks
+    failed = {check.table for check in checks if check.status == "fail"}
+    assert [check.message for check in checks if check.status != ("fail" if check.table in failed else "pass")] == []
+    return failed
+
+
+def both(*names):
+    return {*names, *(f"whole_{name}" for name in names)}
+
+
+def test_format_0003s_outage_stays_red_and_what_was_accepted_or_repaired_stays_green(released, duck):
+    store = released("0003")
+    # The first is the last run before the upgrade, cleared.
+    assert [failing(duck, store, day) for day in (20, 21, 22, 25)] == [both("broken")] * 4
+    assert failing(duck, store, 26, BAD_DAYS | {"broken": ()}) == set()
+
+
+@ON_SQLITE
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_nor_do_the_bad_days_come_back_a_week_later(released, duck, tmp_path, is_edited):
+    store, spec = released("0003"), tmp_path / "released/six_tables.yaml"
+    spec.parent.mkdir()
+    spec.write_text((FOLDER / spec.name).read_text().replace("30%", "35%" if is_edited else "30%"))
+    assert [failing(duck, store, day, spec=spec) for day in range(21, 30)] == [both("broken")] * 9
+
+
+@ON_SQLITE
+def test_a_command_that_format_0003_printed_accepts_and_its_acceptance_can_be_withdrawn(released, duck):
+    store = released("0003")
+    last = max(old_rows("0003", "dq_runs"), key=lambda run: run["base_time"])
+    for check in unpack(last["result"])["checks"]:
+        if "accept_command" in check["details"]:
+            _, *words, _ = shlex.split(check["details"]["accept_command"])
+            assert main([*words, store, *(["--undo"] if "accepted" in check["table"] else [])]) == 0
+    assert failing(duck, store, 21) == both("accepted")
