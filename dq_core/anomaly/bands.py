@@ -17,8 +17,6 @@ _WIDEST_RATIO, _LEAST_ERRORS = 1.7, 4
 _LEAST_CHANGE = 0.06
 # The expected value follows a decline no further than to this part of the older level.
 _LOWEST_LEVEL = 0.75
-# So a level below this part was never judged: it fell before the rule began, and is normal.
-_TRUSTED_FALL = 0.4
 _LONGEST_GROWTH_DAYS = 14
 # A level this many usual steps above zero is far from zero.
 _FAR_FROM_ZERO = 4
@@ -99,19 +97,21 @@ def number_band(series: Series, *, is_count: bool, room: float, is_failing: bool
 def _fitted(series: Series, room: float, *, is_logged: bool, is_steady: bool, is_failing: bool) -> Band:
     """The band around the recent level of today's weekday. On the log scale, an error is a share of the value."""
     model = fit(Series(series.days, list(map(math.log, series.values))) if is_logged else series)
-    unscaled = _exp if is_logged else float
-    level, growth = _grown(Series(series.days[-3 * WEEK :], list(map(unscaled, model.adjusted[-3 * WEEK :]))))
+    adjusted = list(map(_exp, model.adjusted)) if is_logged else model.adjusted
+    level, growth = _grown(Series(series.days[-3 * WEEK :], adjusted[-3 * WEEK :]))
     least = _LEAST_ERRORS * model.error * (1 if is_steady else math.sqrt(model.doubt))
     widest = max(math.log(_WIDEST_RATIO), least) if is_logged else math.inf
     width = room * min(_ERRORS * model.error * model.doubt, widest)
     below, above = model.reach(width, is_failing)
     if is_logged:
         # A slow leak may not take the band along, and its repair is no anomaly.
-        older = _exp(median(model.adjusted[: len(model.adjusted) // 2 + 1]))
+        older = _older_level(adjusted)
+        high = max((level + growth) * _exp(above), older * _exp(room * least))
         # In a noisy series, the older level is too unsure to hold on to.
-        if level > _TRUSTED_FALL * older and least < math.log(_WIDEST_RATIO):
-            level = max(level, _LOWEST_LEVEL * older)
-        low, high = level * _exp(-below), max((level + growth) * _exp(above), older * _exp(room * least))
+        if least < math.log(_WIDEST_RATIO):
+            # A leak gets no further than the widest band lets a sudden loss get.
+            level = max(level, older * max(_LOWEST_LEVEL, math.exp(width / room - widest)))
+        low, high = level * _exp(-below), max(high, level + growth)
     else:
         low, high = level - below, level + growth + above
     # A band that had to make room for last week's odd value tells little.
@@ -121,20 +121,32 @@ def _fitted(series: Series, room: float, *, is_logged: bool, is_steady: bool, is
     return Band(low, level + growth, high, len(series.values), method, is_full, is_weekly=model.is_weekly)
 
 
+def _older_level(values: Sequence[float]) -> float:
+    """The median of the older half of the values since the last sudden fall.
+
+    Such a fall would have failed. So one among the good values came before the rule began, and is normal.
+    """
+    days = WEEK // 2 + 1
+    starts = range(len(values) - days, days - 1, -1)
+    fall = next((n for n in starts if max(values[n : n + days]) < _LOWEST_LEVEL * min(values[n - days : n])), 0)
+    return median(values[fall : (fall + len(values)) // 2 + 1])
+
+
 def _grown(series: Series) -> tuple[float, float]:
     """Returns the level on the last day of a series, and its growth from then to today."""
     days, values = series
-    longest = max(_LONGEST_GROWTH_DAYS, 2 * series.spacing)
-    *times, today = accumulate((min(max(later - day, 1), longest) for day, later in pairwise([*days, 0])), initial=0)
-    slope = _clear_rise(times, values, min(WEEK, len(values) // 2) or 1) or _clear_rise(times, values, 1)
+    gaps = (min(max(later - day, 1), _LONGEST_GROWTH_DAYS) for day, later in pairwise([*days, 0]))
+    *times, today = accumulate(gaps, initial=0)
+    slope = _clear_rise(times, values)
     level = median(
         value + slope * (times[-1] - time) for time, value in zip(times[-WEEK:], values[-WEEK:], strict=True)
     )
     return level, slope * (today - times[-1])
 
 
-def _clear_rise(times: Sequence[float], values: Sequence[float], lag: int) -> float:
-    """The usual rise in a day, if five of six values lie above the one `lag` places before them. Otherwise 0."""
+def _clear_rise(times: Sequence[float], values: Sequence[float]) -> float:
+    """The usual rise in a day, if five of six values lie above the one a week before them. Otherwise 0."""
+    lag = min(WEEK, len(values) // 2) or 1
     slopes = sorted((values[i] - values[i - lag]) / (times[i] - times[i - lag]) for i in range(lag, len(values)))
     return median(slopes) if slopes and slopes[len(slopes) // 6] > 0 else 0
 

@@ -21,11 +21,6 @@ class Series(NamedTuple):
     days: Sequence[int]
     values: Sequence[float]
 
-    @property
-    def spacing(self) -> float:
-        """The usual number of days between runs."""
-        return median([later - day for day, later in pairwise(self.days[-WEEK:])] or [1])
-
 
 class Fit(NamedTuple):
     # The values as they would be if each had fallen on today's weekday.
@@ -40,8 +35,6 @@ class Fit(NamedTuple):
     def reach(self, width: float, is_failing: bool) -> tuple[float, float]:
         """How far below and above the level a band reaches. Unless the rule is failing, it holds an unproven lift."""
         lift = 0 if is_failing else self.unproven_lift
-        # One unusual day tells little about its own noise, so the band goes half as far again.
-        lift *= 1.5 if abs(lift) > width else 1
         return width - min(lift, 0), width + max(lift, 0)
 
 
@@ -52,12 +45,12 @@ def fit(series: Series) -> Fit:
     seen = defaultdict(list)
     for day, height in zip(days, heights, strict=True):
         seen[day % WEEK].append(height)
-    lifts = {weekday: _lift(each) for weekday, each in seen.items() if len(each) > 1}
+    lifts = {weekday: median(each) for weekday, each in seen.items() if len(each) > 1}
     # Each day is predicted from the other weeks. If it had a say, a short history would seem to have no noise.
     others = (_without(seen[day % WEEK], height) for day, height in zip(days, heights, strict=True))
-    error = _usual_error([value - _lift(each) for value, each in zip(values, others, strict=True)])
+    error = _usual_error([value - median(each or [0]) for value, each in zip(values, others, strict=True)])
     doubt = 1 + (_SHORT_HISTORY / len(values)) ** 2
-    is_daily = series.spacing < WEEK
+    is_daily = usual_step(days[-WEEK:]) < WEEK
     unproven = seen[0][0] if is_daily and len(seen[0]) == 1 else 0
     if not is_daily or max(map(abs, lifts.values()), default=0) <= _PATTERN_ERRORS * doubt * error:
         return Fit(list(values), _usual_error(values), doubt, False, unproven)
@@ -84,11 +77,6 @@ def _heights(series: Series) -> list[float]:
         levels.append(_middle(week.values()))
     around = levels[WEEK // 2 :] + levels[-1:] * (WEEK // 2)
     return [value - level for value, level in zip(series.values, around, strict=False)]
-
-
-def _lift(heights: list[float]) -> float:
-    """A weekday's median height. Of only two, the one nearer to no pattern is believed."""
-    return median([*heights, 0] if len(heights) in (0, 2) else heights)
 
 
 def _usual_error(values: Sequence[float]) -> float:

@@ -1,7 +1,7 @@
 """One band, from one history."""
 
 import math
-from datetime import UTC
+from datetime import UTC, timedelta
 
 import pytest
 from hypothesis import example, given
@@ -118,13 +118,68 @@ def test_a_decline_is_not_extrapolated():
     assert band_after([1000 - 5 * n for n in range(30)] + [None] * 30).expected >= 855
 
 
-def test_a_deep_fall_from_before_the_rule_began_is_normal():
-    assert_expects(band_after(noisy([1000] * 40 + [300] * 10)), 300)
+@pytest.mark.parametrize("level", [100, 300, 500, 650, 2000])
+@pytest.mark.parametrize("days", [5, 10])
+def test_a_shift_from_before_the_rule_began_is_normal(level, days):
+    assert_expects(band_after(noisy([1000] * 40 + [level] * 3)), 1000)
+    assert_expects(band_after(noisy([1000] * 40 + [level] * days)), level)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([1000 * n for n in range(1, 8)], 8000),
+        ([1000 * 1.02**n for n in range(30)], 1000 * 1.02**30),
+        ([n - 10.5 for n in range(21)], 10.5),
+        ([-100 * n for n in range(1, 21)], -2100),
+    ],
+)
+def test_growth_is_continued(values, expected):
+    band = band_after(values, NUMBER)
+    assert (band.expected, fits(band, expected)) == (pytest.approx(expected, rel=0.05), [True])
+
+
+def test_growth_is_not_taken_for_noise():
+    assert fits(band_after([1000 + 30 * n for n in range(30)]), 1900 * 0.7, 1900) == [False, True]
+
+
+@pytest.mark.parametrize("days", [14, 15, 21])
+@pytest.mark.parametrize("phase", range(4))
+def test_a_small_cycle_that_is_no_week_is_not_taken_for_growth(days, phase):
+    *values, today = (100 + (phase + n) % 4 for n in range(days + 1))
+    assert fits(band_after(values, NUMBER), 75, today, 130) == [False, True, False]
+
+
+def test_gaps_and_irregular_times():
+    history = dated(noisy([None if n % 5 == 0 else size for n, size in enumerate(WEEK * 8)]))
+    late = [(when + timedelta(hours=n * 3 % 5), value) for n, (when, value) in enumerate(history)]
+    assert_expects(rule().band(late, day(56), 1), WEEK[0])
+
+
+def test_a_band_that_holds_against_a_leak_keeps_its_width():
+    # An acceptance moves the expected value to the accepted one, so the noise must still fit below it.
+    band = band_after(noisy([1000] * 40 + [1000 * 0.98**n for n in range(20)], 0.15))
+    assert fits(band, 520, band.expected * 0.7) == [False, True]
+
+
+def test_a_very_noisy_series_is_not_held_to_its_older_level():
+    assert fits(band_after(noisy([1000 * 0.97**n for n in range(56)], 0.5)), 180) == [True]
 
 
 def test_a_share_allows_for_chance_in_few_rows_and_not_in_many():
     assert fits(band_after([0] * 14, SHARE, rows=20), 1 / 20, 1) == [True, False]
     assert fits(band_after([0] * 14, SHARE, rows=5000), 1 / 5000, 0.05) == [True, False]
+    assert fits(band_after([0] * 14, SHARE, rows=2), 1 / 2, 1) == [True, False]
+
+
+@given(st.lists(st.floats(0, 0.5), min_size=1, max_size=30), st.integers(30, 10**9), st.sampled_from(["high", "low"]))
+def test_a_column_that_was_mostly_filled_may_never_be_all_null(shares, rows, sensitivity):
+    assert rule(SHARE, sensitivity=sensitivity).band(dated(shares), day(len(shares)), rows).high < 1
+
+
+def test_the_least_change_of_a_share_is_in_points():
+    band = rule(SHARE, minChange="5%").band(dated([0.01] * 20), day(20), 100_000)
+    assert fits(band, 0.059, 0.061) == [True, False]
 
 
 def test_fewer_bad_rows_are_no_fault_unless_they_are_usual():
@@ -140,6 +195,15 @@ def test_month_ends_are_learnt():
     assert fits(band_after(values, one_offs=one_offs), 3050, 1020) == [True, False]
     assert fits(band_after(values[:59], one_offs=one_offs), 3050, 1020) == [False, True]
     assert fits(band_after(values[:54]), 3050, 1020) == [False, True]
+
+
+@pytest.mark.parametrize("factor", [3, 0.3])
+def test_month_starts_are_learnt(factor):
+    # The months start on days 27, 55 and 86.
+    values = steady(86)
+    values[27] = values[55] = 1000 * factor
+    assert fits(band_after(values), 800 * factor, 1250 * factor, 1020) == [True, True, False]
+    assert fits(band_after(values[:85]), 1000 * factor, 1020) == [False, True]
 
 
 VALUES = st.floats() | st.floats(0, 1) | st.integers(0, 3) | st.none()

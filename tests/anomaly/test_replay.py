@@ -1,5 +1,7 @@
 """Day after day. A value that fails is never learnt, so one false alarm can last."""
 
+import random
+
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -42,6 +44,28 @@ def test_a_halving_fails_in_the_first_weeks(seed, start):
 def test_a_slow_leak_fails_before_half_is_gone_and_its_repair_passes(seed, weekend, start, keys):
     factors = [1] * start + [0.98**n for n in range(1, 44)] + [1] * 10
     assert replay(loads(factors, weekend, seed), rule(**keys), start).endswith("F" * 9 + "." * 10)
+
+
+@few
+@given(SEEDS)
+def test_a_slow_leak_in_a_noisy_series_gets_no_further_than_a_sudden_loss(seed):
+    usual = noisy([1000] * 56, 0.15, seed)
+    leak = noisy([1000 * 0.98**n for n in range(1, 34)], 0.15, seed)
+    assert replay([*usual, *leak, 510, 1000], trusted=56).endswith("F.")
+
+
+@pytest.mark.parametrize(
+    ("metric", "draw"),
+    [
+        (COUNT, lambda chance: sum(chance.random() < 0.01 for _ in range(50))),
+        (COUNT, lambda chance: sum(chance.random() < 0.03 for _ in range(50))),
+        (NUMBER, lambda chance: chance.lognormvariate(0, 0.5)),
+    ],
+)
+def test_tiny_counts_and_noisy_numbers_rarely_fail_by_chance(metric, draw):
+    chance = random.Random(0)
+    found = "".join(replay([draw(chance) for _ in range(35)], rule(metric)) for _ in range(100))
+    assert found.count("F") < 0.04 * len(found)
 
 
 @few

@@ -1,7 +1,8 @@
 """Anomaly rules, run day after day on one store."""
 
 import json
-from datetime import date, timedelta
+import math
+from datetime import date, datetime, timedelta
 
 import pytest
 
@@ -17,7 +18,7 @@ COUNT, NULLS = "anomaly detection for row_count", "anomaly detection for missing
 def play(duck, tmp_path):
     """Takes each day's rows and NULLs, by group or in all. Runs the last `runs` days, and gives their checks."""
 
-    def run(rule, loads, runs=1, first=FIRST, **spec):
+    def run(rule, loads, runs=1, first=FIRST, backfill=True, **spec):
         by_group = [load if isinstance(load, dict) else {"a": load} for load in loads]
         cells = [
             f"(DATE '{first + timedelta(n)}', '{group}', {', '.join(map(str, size if isinstance(size, tuple) else (size, 0)))})"
@@ -32,7 +33,7 @@ def play(duck, tmp_path):
         store.unlink(missing_ok=True)
         path.write_text(json.dumps(spec_of([rule], filter="day = '$[yyyy-mm-dd-1]'") | spec))
         bases = [first + timedelta(n + 1) for n in range(len(loads))]
-        if earlier := bases[:-runs]:
+        if backfill and (earlier := bases[:-runs]):
             options = ["--history", str(store), "--timezone", ZONE, "--source", f"db={duck.url}", "--accept"]
             main(["backfill", str(path), "--from", str(earlier[0]), "--to", str(earlier[-1]), *options])
         return [duck.run_spec(path, at=str(base), history=store).checks[0] for base in bases[-runs:]]
@@ -165,7 +166,7 @@ def test_a_share_that_creeps_up_does_not_take_its_band_along(play):
 
 
 @pytest.mark.parametrize(("before", "after"), [(10, 500), (0, 500), (10, 220)])
-def test_a_fault_of_the_first_week_is_not_learnt_as_a_rhythm(play, before, after):
+def test_a_fault_of_the_first_week_is_not_learnt_as_a_pattern(play, before, after):
     found = statuses(play(NULLS, [(1000, before)] * 4 + [(1000, after)] * 14, runs=18))
     assert set(found[found.index("fail") :]) == {"fail"}
 
@@ -180,3 +181,42 @@ def test_weekends_with_almost_no_rows_are_learnt(play):
 def test_a_fault_stays_red_on_the_days_beside_a_holiday(play):
     # It begins on Thursday 12 February. Monday the 16th is a holiday.
     assert statuses(play(COUNT, [*steady(38), *[700] * 7], runs=7, calendar="US")) == ["fail"] * 7
+
+
+@pytest.mark.parametrize("weekend", [1, 0.5])
+def test_a_slow_leak_fails_before_half_is_gone_and_its_repair_passes(play, weekend):
+    # The first run measures the 28 days before it. On the leak's 35th day, half is gone.
+    factors = [1] * 29 + [0.98**n for n in range(1, 41)] + [1] * 8
+    sizes = zip(steady(len(factors)), factors, strict=True)
+    loads = [round(size * factor * (weekend if n % 7 > 4 else 1)) for n, (size, factor) in enumerate(sizes)]
+    found = "".join(status[0] for status in statuses(play(COUNT, loads, runs=49, backfill=False)))
+    assert (found[0], found[-20:]) == ("p", "f" * 12 + "p" * 8)
+
+
+def test_a_fall_from_before_the_rule_began_is_normal(play):
+    assert statuses(play(COUNT, [*steady(20), *steady(12, 500), 250], runs=4, backfill=False)) == ["pass"] * 3 + [
+        "fail"
+    ]
+
+
+def test_a_small_count_moves_by_chance(play):
+    assert statuses(play(COUNT, [3, 1, 4, 2, 1, 5, 3, 2, 6, 3, 1, 4, 2, 3, 8, 20], runs=2)) == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(("zone", "hours"), [(ZONE, 1), (ZONE, 6), ("America/New_York", 1)])
+def test_frequent_runs_compare_the_same_hour_and_weekday(duck, tmp_path, zone, hours):
+    # New York's clocks change on 8 March, the day before these runs.
+    monday = datetime(2026, 3, 9)
+    times = [monday + timedelta(hours=n) for n in range(-28 * 24, 24)]
+    loads = {
+        time: size * (0.5 if time.weekday() > 4 else 1) * (1.2 - math.cos(time.hour * math.tau / 24))
+        for time, size in zip(times, steady(len(times)), strict=True)
+    }
+    runs = [monday + timedelta(hours=n) for n in range(6, 19, hours)]
+    # At noon, the load is that of the morning.
+    loads[monday.replace(hour=12)] = loads[monday.replace(hour=6)]
+    rows = ", ".join(f"('{time:%Y%m%d%H}', {load})" for time, load in loads.items())
+    duck.execute(f"CREATE OR REPLACE TABLE t AS FROM (VALUES {rows}) AS loads(hh, v)")
+    options = {"filter": "hh = '$[yyyymmddhh24]'", "timezone": zone, "history": tmp_path / "history.db"}
+    checks = [duck.check("anomaly detection for sum(v)", at=time.isoformat(), **options) for time in runs]
+    assert statuses(checks) == ["fail" if time.hour == 12 else "pass" for time in runs]
