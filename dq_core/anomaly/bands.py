@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import accumulate, compress, pairwise
 from statistics import median
 
-from dq_core.anomaly.model import WEEK, Series, fit, usual_step
+from dq_core.anomaly.model import WEEK, DailyValues, fit, usual_step
 
 # Each side of a band is this many usual errors wide. For normal noise, that is nearly five standard deviations.
 _ERRORS = 7
@@ -56,14 +56,14 @@ class Band:
         return replace(self, method=f"{self.method}, {remark}")
 
 
-def number_band(series: Series, *, is_count: bool, room: float, is_failing: bool) -> Band:
+def number_band(series: DailyValues, *, is_count: bool, room: float, is_failing: bool) -> Band:
     """The band for today's value. `room` multiplies its width."""
     closed = _closed_weekdays(series, is_count)
     if closed:
         series = _only(series, [(day % WEEK in closed) == (0 in closed) for day in series.days])
     level = median(series.values[-2 * WEEK :])
     if level < 0:
-        mirrored = Series(series.days, [-value for value in series.values])
+        mirrored = DailyValues(series.days, [-value for value in series.values])
         band = number_band(mirrored, is_count=False, room=room, is_failing=is_failing)
         return replace(band, low=-band.high, expected=-band.expected, high=-band.low)
     if level == 0 and min(series.values) == 0:
@@ -94,11 +94,11 @@ def number_band(series: Series, *, is_count: bool, room: float, is_failing: bool
     return replace(band, is_weekly=True) if closed else band
 
 
-def _fitted(series: Series, room: float, *, is_logged: bool, is_steady: bool, is_failing: bool) -> Band:
+def _fitted(series: DailyValues, room: float, *, is_logged: bool, is_steady: bool, is_failing: bool) -> Band:
     """The band around the recent level of today's weekday. On the log scale, an error is a share of the value."""
-    model = fit(Series(series.days, list(map(math.log, series.values))) if is_logged else series)
+    model = fit(DailyValues(series.days, list(map(math.log, series.values))) if is_logged else series)
     adjusted = list(map(_exp, model.adjusted)) if is_logged else model.adjusted
-    level, growth = _grown(Series(series.days[-3 * WEEK :], adjusted[-3 * WEEK :]))
+    level, growth = _grown(DailyValues(series.days[-3 * WEEK :], adjusted[-3 * WEEK :]))
     least = _LEAST_ERRORS * model.error * (1 if is_steady else math.sqrt(model.doubt))
     widest = max(math.log(_WIDEST_RATIO), least) if is_logged else math.inf
     width = room * min(_ERRORS * model.error * model.doubt, widest)
@@ -132,7 +132,7 @@ def _older_level(values: Sequence[float]) -> float:
     return median(values[fall : (fall + len(values)) // 2 + 1])
 
 
-def _grown(series: Series) -> tuple[float, float]:
+def _grown(series: DailyValues) -> tuple[float, float]:
     """Returns the level on the last day of a series, and its growth from then to today."""
     days, values = series
     gaps = (min(max(later - day, 1), _LONGEST_GROWTH_DAYS) for day, later in pairwise([*days, 0]))
@@ -151,7 +151,7 @@ def _clear_rise(times: Sequence[float], values: Sequence[float]) -> float:
     return median(slopes) if slopes and slopes[len(slopes) // 6] > 0 else 0
 
 
-def _closed_weekdays(series: Series, is_count: bool) -> set[int]:
+def _closed_weekdays(series: DailyValues, is_count: bool) -> set[int]:
     """Weekdays on which an otherwise busy series is zero, as when a shop is closed."""
     if 0 not in series.values:
         return set()
@@ -170,8 +170,8 @@ def _usually_zero(values: Sequence[float], room: float) -> Band:
     return Band(0, 0, room * _SPIKE_ROOM * median(usual or [0]), len(values), "usually zero")
 
 
-def _only(series: Series, wanted: list[bool]) -> Series:
-    return Series(list(compress(series.days, wanted)), list(compress(series.values, wanted)))
+def _only(series: DailyValues, wanted: list[bool]) -> DailyValues:
+    return DailyValues(list(compress(series.days, wanted)), list(compress(series.values, wanted)))
 
 
 def _exp(value: float) -> float:

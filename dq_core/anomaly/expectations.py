@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from statistics import median
 
 from dq_core.anomaly.bands import LARGEST, SMALL_COUNT, Band, number_band
-from dq_core.anomaly.model import WEEK, Series
+from dq_core.anomaly.model import WEEK, DailyValues
 from dq_core.anomaly.shares import gross_share_band, share_band
 from dq_core.metrics.catalog import METRICS
 from dq_core.metrics.units import Unit
@@ -117,7 +117,7 @@ class Expectations:
 
     def _modelled(self, history: History, at: datetime, rows: int, is_failing: bool) -> Band:
         today, room = at.toordinal(), _ROOM[self._anomaly.sensitivity]
-        series = Series([when.toordinal() - today for when, _ in history], [value for _, value in history])
+        series = DailyValues([when.toordinal() - today for when, _ in history], [value for _, value in history])
         if self.is_share:
             return share_band(series, rows, room=room, is_failing=is_failing)
         band = number_band(series, is_count=self.rule.unit == Unit.COUNT, room=room, is_failing=is_failing)

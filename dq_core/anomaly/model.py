@@ -15,7 +15,7 @@ _SHORT_HISTORY = 16
 _STEPS = 1.3
 
 
-class Series(NamedTuple):
+class DailyValues(NamedTuple):
     """Earlier values, oldest first. A day is counted from today, so -7 is today's weekday."""
 
     days: Sequence[int]
@@ -38,7 +38,7 @@ class Fit(NamedTuple):
         return width - min(lift, 0), width + max(lift, 0)
 
 
-def fit(series: Series) -> Fit:
+def fit(series: DailyValues) -> Fit:
     """Takes the weekly pattern out of a series, and measures how well each week predicts the next day."""
     days, values = series
     heights = _heights(series)
@@ -67,7 +67,7 @@ def usual_step(values: Sequence[float]) -> float:
     return median([abs(later - value) for value, later in pairwise(values)] or [0])
 
 
-def _heights(series: Series) -> list[float]:
+def _heights(series: DailyValues) -> list[float]:
     """How far each value lies above the median of the week around it."""
     # A week has one value for each weekday, even across a gap. Seven values in a row might be mostly weekends.
     points = [(day % WEEK, value) for day, value in zip(*series, strict=True)]

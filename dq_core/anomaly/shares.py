@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from dq_core.anomaly.bands import Band
-from dq_core.anomaly.model import WEEK, Series, fit
+from dq_core.anomaly.model import WEEK, DailyValues, fit
 
 # Bad rows come in bursts, as cancelled flights do in a storm. So the band is wider than that of a count.
 _ERRORS = 5
@@ -18,10 +18,10 @@ _FURTHEST = 0.6
 _GROSS_TIMES, _GROSS_POINTS = 10, 0.25
 
 
-def share_band(series: Series, rows: int, *, room: float, is_failing: bool) -> Band:
+def share_band(series: DailyValues, rows: int, *, room: float, is_failing: bool) -> Band:
     """The band for today's share of `rows` rows. It is fitted to the logarithm of the odds."""
     logs = [_log_odds(share, rows) for share in series.values]
-    model = fit(Series(series.days, logs))
+    model = fit(DailyValues(series.days, logs))
     level = median(model.adjusted[-WEEK:])
     below, above = model.reach(room * _ERRORS * model.error * model.doubt, is_failing)
     # The further the extreme days lie from the rest, the more room they get. A steady share gets none.

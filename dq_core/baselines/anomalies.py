@@ -10,8 +10,8 @@ from dq_core import limits
 from dq_core.anomaly.bands import Band
 from dq_core.anomaly.expectations import DAYS, Expectations
 from dq_core.baselines.clock import BaseTime
-from dq_core.baselines.comparison import Case, Comparison, Finding, distance_between, without_baseline
-from dq_core.baselines.past import Entry, Kept, Past
+from dq_core.baselines.comparison import Assessment, Candidate, Comparison, distance_between, without_baseline
+from dq_core.baselines.past import Kept, Past, PastValue
 from dq_core.baselines.points import PointValue
 from dq_core.compile.checks import BoundCheck
 from dq_core.errors import RuleError
@@ -43,30 +43,32 @@ class AnomalyComparison(Comparison):
             raise RuleError(message, "too_many_groups")
         return groups
 
-    def compare(self, case: Case) -> Finding:
-        days, band = self._band(case)
-        number, unit = float(case.value), self.rule.unit
+    def compare(self, candidate: Candidate) -> Assessment:
+        days, band = self._band(candidate)
+        number, unit = float(candidate.value), self.rule.unit
         holds = not band or self._expectations.holds(band, number)
         if not band or (holds and not band.is_full):
-            message = f"found {shown(case.value, unit)}: {len(days)} earlier points give no band yet"
-            return without_baseline(message, is_waiting=not days, value=case.value)
+            message = f"found {shown(candidate.value, unit)}: {len(days)} earlier points give no band yet"
+            return without_baseline(message, is_waiting=not days, value=candidate.value)
         status: Status = "pass" if holds else "fail"
 
         def verdict() -> Verdict:
             workings = f"about {shown(band.expected, unit, is_estimate=True)}; {band.method}, {band.points} points"
-            message = f"found {shown(case.value, unit, [band.low, band.high])}, {self._demand(band, case.value)}"
-            message += f" ({workings})" + (f"; the last good point is {days[0].time}" if case.is_failing else "")
+            message = (
+                f"found {shown(candidate.value, unit, [band.low, band.high])}, {self._demand(band, candidate.value)}"
+            )
+            message += f" ({workings})" + (f"; the last good point is {days[0].time}" if candidate.is_failing else "")
             edges = {name: decimal_text(getattr(band, name)) for name in ("low", "expected", "high")}
             about = {"points": band.points, "method": band.method, "direction": self._expectations.direction(band)}
             details = {"band": edges | about}
-            return Verdict(status, case.value, message, None, details, Fraction(band.expected), band.compared_with)
+            return Verdict(status, candidate.value, message, None, details, Fraction(band.expected), band.compared_with)
 
         def group_result() -> GroupResult:
-            return GroupResult(status, case.value, remark="" if holds else self._demand(band, case.value))
+            return GroupResult(status, candidate.value, remark="" if holds else self._demand(band, candidate.value))
 
-        return Finding(status, holds, verdict, group_result, days, distance_between(number, band.expected))
+        return Assessment(status, holds, verdict, group_result, days, distance_between(number, band.expected))
 
-    def expects_group(self, past: Past, now: BaseTime) -> bool:
+    def expects_group(self, past: Past, now: BaseTime, *, is_first: bool) -> bool:
         """A count of 0 is for the band to judge. Any other value is expected if a whole week had it."""
         good = [entry for entry in past.newest_first() if entry.grade == "good"]
         if self._absent_is_zero:
@@ -74,9 +76,9 @@ class AnomalyComparison(Comparison):
         week = [entry for entry in good if entry.time.day > good[0].time.day - _WEEK]
         return bool(week) and all(entry.is_baseline for entry in week)
 
-    def moved(self, case: Case) -> Callable[[Any], Any]:
-        _, band = self._band(case)
-        new, old = float(case.value), band.expected if band else 0
+    def moved(self, candidate: Candidate) -> Callable[[Any], Any]:
+        _, band = self._band(candidate)
+        new, old = float(candidate.value), band.expected if band else 0
         if not (band and math.isfinite(new)):
             return lambda value: value
         if self._expectations.is_share:
@@ -88,26 +90,28 @@ class AnomalyComparison(Comparison):
     def season(self, time: BaseTime) -> Hashable:
         return time.at.weekday(), time.at.hour
 
-    def _band(self, case: Case) -> tuple[Sequence[Entry], Band | None]:
+    def _band(self, candidate: Candidate) -> tuple[Sequence[PastValue], Band | None]:
         """The good days, newest first, and the band that they give."""
-        by_period: dict[object, Entry] = {}
-        for entry in case.past.by_day(case.now):
-            is_earlier = entry.time is case.now or entry.time.period != case.now.period
+        by_period: dict[object, PastValue] = {}
+        for entry in candidate.past.by_day(candidate.now):
+            is_earlier = entry.time is candidate.now or entry.time.period != candidate.now.period
             if is_earlier and (entry.value is not None or self._absent_is_zero):
                 by_period.setdefault(entry.time.period, entry)
         entries = by_period.values()
         days = list(islice((entry for entry in entries if entry.grade == "good"), DAYS))
-        if not days and case.is_failing:
-            days = list(islice((entry for entry in case.past.newest_first() if entry.is_baseline), 1))
+        if not days and candidate.is_failing:
+            days = list(islice((entry for entry in candidate.past.newest_first() if entry.is_baseline), 1))
         history, one_offs = (
             [(entry.time.at, float(entry.value or 0)) for entry in reversed(chosen)]
             for chosen in (days, [entry for entry in entries if entry.grade == "one-off"])
         )
         # A share is a fraction in its lowest terms, so the largest denominator is the best guess at its whole.
-        rows = case.rows or max(
-            getattr(each, "denominator", 1) for each in (case.value, *(e.value for e in days[:_WEEK]))
+        rows = candidate.rows or max(
+            getattr(each, "denominator", 1) for each in (candidate.value, *(e.value for e in days[:_WEEK]))
         )
-        band = self._expectations.band(history, case.now.at, rows, is_failing=case.is_failing, one_offs=one_offs)
+        band = self._expectations.band(
+            history, candidate.now.at, rows, is_failing=candidate.is_failing, one_offs=one_offs
+        )
         return days, band
 
     def _demand(self, band: Band, value: Value) -> str:

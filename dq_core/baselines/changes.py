@@ -1,5 +1,6 @@
 """Compares a value with the baselines of a `change` rule."""
 
+import math
 import statistics
 from calendar import monthrange
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -9,8 +10,8 @@ from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from dq_core.baselines.clock import HOUR, BaseTime
-from dq_core.baselines.comparison import Case, Comparison, Finding, distance_between, without_baseline
-from dq_core.baselines.past import Entry, Kept, Past
+from dq_core.baselines.comparison import Assessment, Candidate, Comparison, distance_between, without_baseline
+from dq_core.baselines.past import Kept, Past, PastValue
 from dq_core.compile.checks import BoundCheck
 from dq_core.evaluate.numbers import decimal_text, infinity, shown
 from dq_core.evaluate.readings import GroupResult, Verdict
@@ -28,7 +29,7 @@ class _Compared(NamedTuple):
     """A value against one baseline. With no status, that baseline is missing."""
 
     baseline: Baseline
-    entries: Sequence[Entry] = ()
+    entries: Sequence[PastValue] = ()
     expected: Fraction = Fraction()
     change: Value | None = None
     status: Status | None = None
@@ -44,17 +45,17 @@ class ChangeComparison(Comparison):
         self._percent = self.rule.over_time.percent
         self.kept = [self._kept(baseline) for baseline in self._baselines]
 
-    def compare(self, case: Case) -> Finding:
-        compared = [self._against(baseline, case) for baseline in self._baselines]
+    def compare(self, candidate: Candidate) -> Assessment:
+        compared = [self._against(baseline, candidate) for baseline in self._baselines]
         is_waiting = not all(each.status for each in compared)
         if not any(each.status for each in compared):
-            nearest = self._against_nearest(case)
+            nearest = self._against_nearest(candidate)
             # A missing day proves nothing. A failed one must be shown to be over.
-            if not (nearest and (case.is_failing or self._has_only_bad_days(case))):
+            if not (nearest and (candidate.is_failing or self._has_only_bad_days(candidate))):
                 # Only a whole table's first days cannot be measured, and an outage must not begin unseen in them.
-                is_good = not nearest or nearest.status == "pass" or bool(case.now.times)
+                is_good = not nearest or nearest.status == "pass" or bool(candidate.now.times)
                 return without_baseline(
-                    self._message(case, compared), is_good=is_good, details=_details(case, compared)
+                    self._message(candidate, compared), is_good=is_good, details=_details(candidate, compared)
                 )
             compared, is_waiting = [nearest], False
         worst = _worst(compared)
@@ -62,29 +63,37 @@ class ChangeComparison(Comparison):
         status = worst.status
 
         def verdict() -> Verdict:
-            message, times = self._message(case, compared), [entry.time.at for entry in worst.entries]
-            return Verdict(status, worst.change, message, None, _details(case, compared), worst.expected, times)
+            message, times = self._message(candidate, compared), [entry.time.at for entry in worst.entries]
+            return Verdict(status, worst.change, message, None, _details(candidate, compared), worst.expected, times)
 
         def group_result() -> GroupResult:
             return GroupResult(status, worst.change, against=str(worst.entries[0].time) if worst.remark else None)
 
-        distance = max(distance_between(case.value, each.expected) for each in compared if each.status)
+        distance = max(distance_between(candidate.value, each.expected) for each in compared if each.status)
         entries = [entry for each in compared if each.status for entry in each.entries]
-        return Finding(status, status == "pass", verdict, group_result, entries, distance, is_waiting)
+        return Assessment(status, status == "pass", verdict, group_result, entries, distance, is_waiting)
 
-    def expects_group(self, past: Past, now: BaseTime) -> bool:
+    def expects_group(self, past: Past, now: BaseTime, *, is_first: bool) -> bool:
         nearest = (next((e for _, e in _steps(each, past, now) if e.grade == "good"), None) for each in self._baselines)
         found = [entry for entry in nearest if entry]
-        return any(entry.is_baseline for entry in found) if found else super().expects_group(past, now)
+        if found:
+            return any(entry.is_baseline for entry in found)
+        # One that came later was absent on its baseline's day, as a weekend's group is on a Monday.
+        return is_first and super().expects_group(past, now, is_first=is_first)
 
-    def moved(self, case: Case) -> Callable[[Any], Any]:
-        compared = [self._against(baseline, case) for baseline in self._baselines]
-        worst = _worst(compared) if any(each.status for each in compared) else self._against_nearest(case)
-        if not worst or infinity(case.value):
+    def moved(self, candidate: Candidate) -> Callable[[Any], Any]:
+        compared = [self._against(baseline, candidate) for baseline in self._baselines]
+        worst = _worst(compared) if any(each.status for each in compared) else self._against_nearest(candidate)
+        if not worst or infinity(candidate.value):
             return lambda value: value
-        new, old = Fraction(case.value), worst.expected
+        new, old = Fraction(candidate.value), worst.expected
+        if self._forbids_standing_still and (last := next(filter(_is_usable, candidate.past.newest_first()), None)):
+            # The usual change is no part of the new level.
+            usual = self._against(worst.baseline, Candidate(candidate.past, last.time, last.value))
+            old += Fraction(last.value) - usual.expected if usual.status else 0
         # From zero or across it, a ratio means nothing.
-        return (lambda value: value * new / old) if old and new * old >= 0 else (lambda value: value + new - old)
+        is_ratio = self._percent and old and new * old >= 0
+        return (lambda value: value * new / old) if is_ratio else (lambda value: value + new - old)
 
     def season(self, time: BaseTime) -> Hashable:
         return tuple(each.season(time) for each in self.kept)
@@ -110,15 +119,15 @@ class ChangeComparison(Comparison):
             return Kept(lambda time: time.second // HOUR % count, depth, in_hours)
         return Kept(lambda time: (time.day % count, time.at.hour), depth)
 
-    def _against(self, baseline: Baseline, case: Case) -> _Compared:
+    def _against(self, baseline: Baseline, candidate: Candidate) -> _Compared:
         if baseline.is_window:
-            entries = _window(baseline, case.past, case.now)
+            entries = _window(baseline, candidate.past, candidate.now)
             if len(entries) < (2 if baseline.kind == "var" else 1):
                 return _Compared(baseline, entries)
             return self._compared(
-                baseline, case, entries, sum(Fraction(e.value) for e in entries) / Fraction(len(entries))
+                baseline, candidate, entries, sum(Fraction(e.value) for e in entries) / Fraction(len(entries))
             )
-        good = ((steps, entry) for steps, entry in _steps(baseline, case.past, case.now) if _is_usable(entry))
+        good = ((steps, entry) for steps, entry in _steps(baseline, candidate.past, candidate.now) if _is_usable(entry))
         found = list(islice(good, _GROWTH_STEPS + 1 if self._forbids_standing_still else 1))
         if not found:
             return _Compared(baseline)
@@ -127,33 +136,51 @@ class ChangeComparison(Comparison):
         growth = [Fraction(later.value - e.value) for (n, later), (m, e) in pairwise(found) if m == n + 1]
         if remark and growth:
             # Otherwise two slow days would pass for one good one, and a table that catches up would not.
-            expected += statistics.median(growth) * (steps - 1)
-            remark += ", with its usual growth since"
-        return self._compared(baseline, case, [entry], expected, remark)
+            step = self._skipped_step(statistics.median(growth), expected)
+            expected += step * (steps - 1)
+            remark += f", plus {shown(step, self.rule.measured_unit)} for each step since" if step else ""
+        return self._compared(baseline, candidate, [entry], expected, remark)
 
-    def _against_nearest(self, case: Case) -> _Compared | None:
+    def _skipped_step(self, usual: Fraction, level: Fraction) -> Fraction:
+        """The usual step or, for a rule with one bound such as `> 50`, only the step that it demands."""
+        thresholds = self.rule.thresholds
+        if thresholds.status(math.copysign(math.inf, usual)) != "pass":
+            return usual
+        demanded = (Fraction(bound) * (abs(level) if self._percent else 1) for bound in thresholds.bounds)
+        return min(demanded, key=lambda step: abs(step - usual))
+
+    def _against_nearest(self, candidate: Candidate) -> _Compared | None:
         """Compares with the latest good value, for want of a baseline."""
-        entry = next(filter(_is_usable, case.past.newest_first()), None)
+        entry = next(filter(_is_usable, candidate.past.newest_first()), None)
         baseline = next((each for each in self._baselines if each.kind != "var"), None)
         # A step of one day is no measure for a week's growth.
         if not (entry and baseline) or self._forbids_standing_still:
             return None
-        return self._compared(baseline, case, [entry], Fraction(entry.value), f"the nearest good point, {entry.time}")
+        return self._compared(
+            baseline, candidate, [entry], Fraction(entry.value), f"the nearest good point, {entry.time}"
+        )
 
-    def _has_only_bad_days(self, case: Case) -> bool:
-        return any(e.grade != "good" for each in self._baselines for _, e in _steps(each, case.past, case.now))
+    def _has_only_bad_days(self, candidate: Candidate) -> bool:
+        return any(
+            e.grade != "good" for each in self._baselines for _, e in _steps(each, candidate.past, candidate.now)
+        )
 
     def _compared(
-        self, baseline: Baseline, case: Case, entries: Sequence[Entry], expected: Fraction, remark: str = ""
+        self,
+        baseline: Baseline,
+        candidate: Candidate,
+        entries: Sequence[PastValue],
+        expected: Fraction,
+        remark: str = "",
     ) -> _Compared:
-        change = case.value - expected
+        change = candidate.value - expected
         if baseline.kind == "var":
             change = in_units_of(change, Fraction(statistics.stdev(Fraction(entry.value) for entry in entries)))
         elif self._percent:
             change = in_units_of(change, expected)
         return _Compared(baseline, entries, expected, change, self.rule.thresholds.status(change), remark)
 
-    def _message(self, case: Case, compared: Sequence[_Compared]) -> str:
+    def _message(self, candidate: Candidate, compared: Sequence[_Compared]) -> str:
         remarks = list(map(self._words, compared))
         # A failure that lasts may be the fault of a baseline that no run has seen.
         doubted = [each.entries[0] for each in compared if each.remark and each.status != "pass"]
@@ -162,7 +189,7 @@ class ChangeComparison(Comparison):
             for e in doubted
             if e.is_measured
         ]
-        return f"found {shown(case.value, self.rule.measured_unit)}: {'; '.join(remarks)}"
+        return f"found {shown(candidate.value, self.rule.measured_unit)}: {'; '.join(remarks)}"
 
     def _words(self, compared: _Compared) -> str:
         label = str(compared.baseline)
@@ -178,7 +205,7 @@ class ChangeComparison(Comparison):
         return f"{change} against {shown(compared.expected, self.rule.measured_unit)} ({label})"
 
 
-def _steps(baseline: Baseline, past: Past, now: BaseTime) -> Iterator[tuple[int, Entry]]:
+def _steps(baseline: Baseline, past: Past, now: BaseTime) -> Iterator[tuple[int, PastValue]]:
     """The entries that a baseline may rest on, nearest first, each with its number of steps back.
 
     For `7 days ago`, step 2 is 14 days ago. For a window, each day or hour is a step.
@@ -202,14 +229,14 @@ def _steps(baseline: Baseline, past: Past, now: BaseTime) -> Iterator[tuple[int,
     return ((distance // size, entry) for distance, entry in apart if distance % size == 0)
 
 
-def _window(baseline: Baseline, past: Past, now: BaseTime) -> list[Entry]:
+def _window(baseline: Baseline, past: Past, now: BaseTime) -> list[PastValue]:
     """The good entries of a window, which reaches one step further for each bad one in it."""
     length = baseline.count
     if baseline.step == "month":
         length = now.day - shift(now.at, months=-baseline.count).toordinal()
     # The spread of a few points would be chance.
     fewest = max(2, length // 2) if baseline.kind == "var" else 1
-    entries: list[Entry] = []
+    entries: list[PastValue] = []
     for steps, entry in _steps(baseline, past, now):
         if steps > length and len(entries) >= fewest:
             break
@@ -220,7 +247,7 @@ def _window(baseline: Baseline, past: Past, now: BaseTime) -> list[Entry]:
     return entries
 
 
-def _is_usable(entry: Entry) -> bool:
+def _is_usable(entry: PastValue) -> bool:
     # A float is an infinity: a diff_percent against nothing.
     return entry.is_baseline and not isinstance(entry.value, float)
 
@@ -234,7 +261,7 @@ def _worst(compared: Sequence[_Compared]) -> _Compared:
     return max(compared, key=lambda each: SEVERITY_ORDER.index(each.status) if each.status else -1)
 
 
-def _details(case: Case, compared: Sequence[_Compared]) -> dict[str, Any]:
+def _details(candidate: Candidate, compared: Sequence[_Compared]) -> dict[str, Any]:
     baselines = [
         {
             "baseline": str(each.baseline),
@@ -247,4 +274,4 @@ def _details(case: Case, compared: Sequence[_Compared]) -> dict[str, Any]:
         }
         for each in compared
     ]
-    return {"measured": decimal_text(case.value), "baselines": baselines}
+    return {"measured": decimal_text(candidate.value), "baselines": baselines}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dq_core.baselines.clock import DAY, HOUR, BaseTime
-from dq_core.baselines.past import Entry, Kept, Past
+from dq_core.baselines.past import Kept, Past, PastValue
 from dq_core.baselines.points import WHOLE, PointValue
 from dq_core.compile.checks import BoundCheck
 from dq_core.evaluate.readings import GroupKey, GroupResult, Verdict
@@ -14,7 +14,7 @@ from dq_core.result import Status
 from dq_core.spec.assertion import Baseline
 
 
-class Case(NamedTuple):
+class Candidate(NamedTuple):
     """One group's value, to be judged against its past."""
 
     past: Past
@@ -26,8 +26,8 @@ class Case(NamedTuple):
     is_failing: bool = False
 
 
-class Finding(NamedTuple):
-    """What a comparison makes of a case."""
+class Assessment(NamedTuple):
+    """What a comparison makes of a candidate."""
 
     status: Status
     # Whether the value may be a baseline for later ones.
@@ -36,7 +36,7 @@ class Finding(NamedTuple):
     verdict: Callable[[], Verdict]
     group_result: Callable[[], GroupResult]
     # The entries that it was compared with. With none, it had no baseline.
-    baselines: Sequence[Entry] = ()
+    baselines: Sequence[PastValue] = ()
     # How far it is from them: from 0, the same, to about 1.
     distance: float = 0
     # Whether the rule lacks a baseline that it should have after running for as long as that reaches back.
@@ -62,18 +62,18 @@ class Comparison(ABC):
         return max(each.count * seconds["month" if each.kind == "first of month" else each.step] for each in baselines)
 
     @abstractmethod
-    def compare(self, case: Case) -> Finding: ...
+    def compare(self, candidate: Candidate) -> Assessment: ...
 
     def by_group(self, value: PointValue) -> Mapping[GroupKey, Any]:
         return value if isinstance(value, Mapping) else {} if value is None else {WHOLE: value}
 
-    def expects_group(self, past: Past, now: BaseTime) -> bool:
-        """Whether it is a fault for a group with this past to be absent."""
+    def expects_group(self, past: Past, now: BaseTime, *, is_first: bool) -> bool:
+        """Whether it is a fault for a group with this past to be absent. `is_first`: the rule's first point had it."""
         latest = past.latest_good()
         return latest is not None and latest.is_baseline
 
-    def moved(self, case: Case) -> Callable[[Any], Any]:
-        """How an earlier value changes when the case's value is accepted. A result of None drops it."""
+    def moved(self, candidate: Candidate) -> Callable[[Any], Any]:
+        """How an earlier value changes when the candidate's value is accepted. A result of None drops it."""
         return lambda value: value
 
     def season(self, time: BaseTime) -> Hashable:
@@ -81,9 +81,9 @@ class Comparison(ABC):
         return ()
 
 
-def without_baseline(message: str, *, is_good: bool = True, is_waiting: bool = True, **more: Any) -> Finding:
+def without_baseline(message: str, *, is_good: bool = True, is_waiting: bool = True, **more: Any) -> Assessment:
     """The warning for a value that has nothing to be compared with yet. `more` are further fields of its verdict."""
-    return Finding(
+    return Assessment(
         "warn",
         is_good,
         lambda: Verdict("warn", more.get("value"), message, "no_baseline", more.get("details", {})),
@@ -92,10 +92,10 @@ def without_baseline(message: str, *, is_good: bool = True, is_waiting: bool = T
     )
 
 
-def unjudged(status: Status, reason: str, message: str) -> Finding:
-    """The finding on a point that could not be compared, for this reason."""
+def unjudged(status: Status, reason: str, message: str) -> Assessment:
+    """The assessment on a point that could not be compared, for this reason."""
     verdict = Verdict(status, None, message, reason)
-    return Finding(status, status == "pass", lambda: verdict, lambda: GroupResult(status, None, reason))
+    return Assessment(status, status == "pass", lambda: verdict, lambda: GroupResult(status, None, reason))
 
 
 def distance_between(value: Value, expected: Value) -> float:

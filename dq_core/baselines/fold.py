@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from dq_core.baselines.clock import DAY, BaseTime, Clock
-from dq_core.baselines.comparison import Case, Comparison, Finding, unjudged
+from dq_core.baselines.comparison import Assessment, Candidate, Comparison, unjudged
 from dq_core.baselines.groups import GroupState, GroupStep, accepted_past, without_start_of_outage
-from dq_core.baselines.past import Entry, Past
+from dq_core.baselines.past import Past, PastValue
 from dq_core.baselines.points import Acceptance, Point, PointValue
 from dq_core.baselines.starts import Start
 from dq_core.evaluate.policy import on_empty
@@ -39,22 +39,24 @@ class Fold:
         is_trusted = start.trusts(second)
         # A trusted point counts as accepted: a failure that ended before the rule began is over, at whatever level.
         accepted = values if is_trusted else self._by_group(acceptance.value) if acceptance else None
-        follows_failure = second < start.first_run and any(begin <= second <= end for begin, end in start.failures)
+        follows_failure = second < start.first_run and any(each.begin <= second <= each.end for each in start.failures)
         steps = {}
         for key in {**values, **self.groups}:
             group = self.groups.get(key) or GroupState()
-            case = Case(group.past, now, values.get(key), rows.get(key), group.is_failing or follows_failure)
-            if is_trusted and not (acceptance or case.is_failing or group.old_level):
+            candidate = Candidate(group.past, now, values.get(key), rows.get(key), group.is_failing or follows_failure)
+            if is_trusted and not (acceptance or candidate.is_failing or group.old_levels):
                 step = GroupStep(None, group.past)
             elif start.is_in_failure(second) and not self.groups:
                 step = GroupStep(unjudged("error", "no_baseline", _BEGAN_IN_FAILURE), group.past)
             else:
-                step = group.judge(now, partial(self._compare, key, case, values, small))
-            may_be_accepted = not step.is_good and not (case.value is None and self._is_named(key))
-            if may_be_accepted and accepted and (past := accepted_past(self.comparison, case, accepted.get(key))):
+                step = group.judge(partial(self._compare, key, candidate, values, small))
+            may_be_accepted = not step.is_good and not (candidate.value is None and self._is_named(key))
+            if may_be_accepted and accepted and (past := accepted_past(self.comparison, candidate, accepted.get(key))):
                 step = step._replace(past=past, is_accepted=True)
-            elif not step.is_good and step.finding and step.finding.baselines and case.value is not None:
-                step = step._replace(past=without_start_of_outage(self.comparison, case, step.finding, start.trusts))
+            elif not step.is_good and step.assessment and step.assessment.baselines and candidate.value is not None:
+                step = step._replace(
+                    past=without_start_of_outage(self.comparison, candidate, step.assessment, start.trusts)
+                )
             steps[key] = step
         return steps
 
@@ -65,31 +67,37 @@ class Fold:
         learns_groups = self.start.trusts(second) or all(step.is_good for step in steps.values())
         for key, step in steps.items():
             if learns_groups or key in self.groups:
-                entry = Entry(now, values.get(key), "good" if step.is_good else "bad", point.is_measured)
-                group = self.groups.setdefault(key, GroupState(is_established=is_first))
-                group.add(entry, step, acceptance.by if acceptance else "")
+                entry = PastValue(now, values.get(key), "good" if step.is_good else "bad", point.is_measured)
+                group = self.groups.setdefault(key, GroupState(is_first=is_first, is_established=is_first))
+                group.add(entry, step, acceptance.by if acceptance else self.start.accepted_by(second))
         if now.day > self.day:
             self.day = now.day
             self._forget(now)
 
     def _compare(
-        self, key: GroupKey, case: Case, values: Mapping[GroupKey, Any], small: Mapping[GroupKey, Any], past: Past
-    ) -> Finding | None:
+        self,
+        key: GroupKey,
+        candidate: Candidate,
+        values: Mapping[GroupKey, Any],
+        small: Mapping[GroupKey, Any],
+        past: Past,
+    ) -> Assessment | None:
         """Compares a group's value with a past. None if it has no value, and none is expected."""
-        comparison, value = self.comparison, case.value
+        comparison, value = self.comparison, candidate.value
         if value is None and key in values:
             # Its rows give no value, or the rule expects it by name.
             latest = past.latest_good()
             if latest and not latest.is_baseline and not self._is_named(key):
                 return None
         elif value is None:
-            if not (self.groups[key].is_established and comparison.expects_group(past, case.now)):
+            group = self.groups[key]
+            if not (group.is_established and comparison.expects_group(past, candidate.now, is_first=group.is_first)):
                 return None
             # A stray row must not end a group's outage, so one that has shrunk is still judged.
             value = small.get(key, 0 if comparison.bound_check.zero_when_empty else None)
         if value is None:
             return unjudged(on_empty(comparison.bound_check), "no_data", "no data")
-        return comparison.compare(case._replace(past=past, value=value))
+        return comparison.compare(candidate._replace(past=past, value=value))
 
     def _forget(self, now: BaseTime) -> None:
         """Drops the points that no baseline can need, and the groups that have long been absent and not missed."""
@@ -99,9 +107,8 @@ class Fold:
             telling = (
                 e for e in group.past.newest_first() if e.grade != "good" or (e.is_baseline and e.time.second >= oldest)
             )
-            if group.old_level:
-                group.old_level = group.old_level.trimmed(self.comparison.kept)
-            elif not any(telling):
+            group.old_levels = [old._replace(past=old.past.trimmed(self.comparison.kept)) for old in group.old_levels]
+            if not (group.old_levels or any(telling)):
                 del self.groups[key]
 
     def _is_named(self, key: GroupKey) -> bool:

@@ -3,18 +3,21 @@
 A rule without groups has just one.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from dq_core.baselines.clock import DAY, BaseTime
-from dq_core.baselines.comparison import Case, Comparison, Finding
-from dq_core.baselines.past import Entry, Grade, Past
+from dq_core.baselines.clock import DAY
+from dq_core.baselines.comparison import Assessment, Candidate, Comparison
+from dq_core.baselines.past import Grade, Past, PastValue
 
-# For so long after an acceptance, a return to the old level passes too.
+# For so long after an acceptance, and at the next point in any candidate, a return to the old level passes too.
 RETURN_SECONDS = 14 * DAY
 # A value that fits both levels is back at the old one only if it is clearly nearer to that.
 _CLEARLY_NEARER = 0.05
+# After many acceptances in a row, the first old level is kept, and so many of the latest.
+_LATEST_LEVELS = 2
 
 
 class NewLevel(NamedTuple):
@@ -24,100 +27,123 @@ class NewLevel(NamedTuple):
     second: int
 
 
+class OldLevel(NamedTuple):
+    """The past as it would be without an acceptance."""
+
+    past: Past
+    until: int
+
+
 class GroupStep(NamedTuple):
     """What the fold makes of one group at one point."""
 
     # None if there was nothing to judge: the point is trusted, or the group is absent and not missed.
-    finding: Finding | None
+    assessment: Assessment | None
     # The past that the point is added to: the group's own, or one that an acceptance or a return gives it.
     past: Past
     is_accepted: bool = False
-    fits_old_level: bool = False
+    # The old levels against which the point passes.
+    fits: Sequence[Past] = ()
 
     @property
     def is_good(self) -> bool:
-        return self.is_accepted or not self.finding or self.finding.is_good
+        return self.is_accepted or not self.assessment or self.assessment.is_good
 
 
 @dataclass
 class GroupState:
     past: Past = field(default_factory=Past)
     is_failing: bool = False
+    # Whether the rule's first point had it.
+    is_first: bool = False
     # False for a group that has turned up on one day only, as a misspelt code does. It is not missed.
     is_established: bool = False
     new_level: NewLevel | None = None
-    # The past as it would be without the acceptance, while a return to it passes.
-    old_level: Past | None = None
+    # Oldest first.
+    old_levels: list[OldLevel] = field(default_factory=list)
 
-    def judge(self, now: BaseTime, against: Callable[[Past], Finding | None]) -> GroupStep:
-        """Judges a point against the group's past and, shortly after an acceptance, against the old level too."""
-        step, old_level = GroupStep(against(self.past), self.past), self._old_level_at(now)
-        old = against(old_level) if old_level else None
-        if not (old_level and old and old.is_good and old.baselines):
+    def judge(self, against: Callable[[Past], Assessment | None]) -> GroupStep:
+        """Judges a point against the group's past and, shortly after an acceptance, against its old levels too."""
+        new = against(self.past)
+        found = ((against(level.past), level.past) for level in reversed(self.old_levels))
+        olds = [(old, past) for old, past in found if old and old.baselines]
+        fitting = [(old, past) for old, past in olds if old.is_good]
+        # A group whose absence was accepted is back, be it whole or not.
+        is_back = olds and not any(entry.is_baseline for entry in self.past)
+        step = GroupStep(new, self.past, fits=[past for _, past in fitting])
+        if not (new and (fitting or is_back)):
             return step
-        new = step.finding
-        if not new or (new.is_good and new.baselines and new.distance < old.distance + _CLEARLY_NEARER):
-            return step._replace(fits_old_level=True)
-        return GroupStep(old, old_level)
+        old, past = min(fitting or olds, key=lambda each: each[0].distance)
+        if new.is_good and new.baselines and new.distance < old.distance + _CLEARLY_NEARER:
+            return step
+        return step._replace(assessment=old, past=past)
 
-    def add(self, entry: Entry, step: GroupStep, accepted_by: str) -> None:
-        now = entry.time
+    def add(self, entry: PastValue, step: GroupStep, accepted_by: str) -> None:
+        now, levels = entry.time, self.old_levels
         if entry.is_baseline and not self.is_established:
             self.is_established = any(each.is_baseline and each.time.day < now.day for each in self.past)
         if step.is_accepted:
-            self.old_level, self.new_level = self._old_level_at(now) or self.past, NewLevel(accepted_by, now.second)
-        elif step.past is self.old_level:
-            self.old_level = self.new_level = None
-        else:
-            self.old_level = self._old_level_at(now)
+            self.new_level = NewLevel(accepted_by, now.second)
+            levels = [*levels, OldLevel(self.past, now.second + RETURN_SECONDS)]
+            del levels[1:-_LATEST_LEVELS]
+        elif any(level.past is step.past for level in levels):
+            self.new_level, levels = None, list(takewhile(lambda level: level.past is not step.past, levels))
         self.past = step.past
         self.past.add(entry)
-        if self.old_level:
-            grade: Grade = "good" if step.fits_old_level else "one-off" if step.is_good else "bad"
-            self.old_level.add(entry._replace(grade=grade))
+        self.old_levels = [level for level in levels if now.second < level.until]
+        for level in self.old_levels:
+            grade: Grade = "good" if level.past in step.fits else "one-off" if step.is_good else "bad"
+            level.past.add(entry._replace(grade=grade))
         # A bad point that only warned, for want of a baseline, is no failure yet.
-        was_compared = bool(step.finding and step.finding.baselines) or entry.value is None
+        was_compared = bool(step.assessment and step.assessment.baselines) or entry.value is None
         self.is_failing = was_compared and not step.is_good
 
-    def _old_level_at(self, now: BaseTime) -> Past | None:
-        return self.old_level if self.new_level and now.second <= self.new_level.second + RETURN_SECONDS else None
 
-
-def accepted_past(comparison: Comparison, case: Case, accepted: Any) -> Past | None:
-    """The past at an accepted level, if the case has the accepted value or passes against it."""
-    if accepted is None or case.value is None:
+def accepted_past(comparison: Comparison, candidate: Candidate, accepted: Any) -> Past | None:
+    """The past at an accepted level, if the candidate has the accepted value or passes against it."""
+    if accepted is None or candidate.value is None:
         # An accepted absence ends the group.
-        return Past() if accepted is case.value else None
+        return Past() if accepted is candidate.value else None
     season = comparison.season
-    alike = [entry for entry in case.past if season(entry.time) == season(case.now)]
+    alike = [entry for entry in candidate.past if season(entry.time) == season(candidate.now)]
     # If last Saturday was a one-off too, it is the Saturdays that have changed, and not the other days.
     is_recurring = bool(alike) and alike[-1].grade == "one-off"
-    move, past = comparison.moved(case._replace(value=accepted)), Past()
-    for entry in case.past:
-        if not entry.is_baseline or (is_recurring and season(entry.time) != season(case.now)):
+    move, past = comparison.moved(candidate._replace(value=accepted)), Past()
+    for entry in candidate.past:
+        if not entry.is_baseline or (is_recurring and season(entry.time) != season(candidate.now)):
             past.add(entry)
         elif (value := move(entry.value)) is not None:
             past.add(entry._replace(value=value))
-    return past if case.value == accepted or _passes_against(comparison, case, accepted, past) else None
+    return past if candidate.value == accepted or _passes_against(comparison, candidate, accepted, past) else None
 
 
 def without_start_of_outage(
-    comparison: Comparison, case: Case, finding: Finding, is_trusted: Callable[[int], bool]
+    comparison: Comparison, candidate: Candidate, assessment: Assessment, is_trusted: Callable[[int], bool]
 ) -> Past:
     """The past, with the trusted points just before a failure marked bad if they have its value.
 
     A rule may begin during an outage. `7 days ago` would otherwise reach the outage's first days, and pass.
     """
-    entries, used = list(case.past), {entry.time for entry in finding.baselines}
-    for position, entry in reversed(list(enumerate(entries))):
-        is_in_doubt = entry.is_baseline and is_trusted(entry.time.second) and entry.time not in used
-        if not (is_in_doubt and _passes_against(comparison, case, entry.value, Past())):
-            break
-        entries[position] = entry._replace(grade="bad")
-    return Past(entries)
+    entries, used = list(candidate.past), {entry.time for entry in assessment.baselines}
+
+    def is_in_doubt(entry: PastValue) -> bool:
+        is_unjudged = entry.is_baseline and is_trusted(entry.time.second)
+        return is_unjudged and _passes_against(comparison, candidate, entry.value, Past())
+
+    doubted = list(takewhile(is_in_doubt, reversed(entries)))
+    if not doubted:
+        return candidate.past
+    # If the value passes against an older baseline, it was its own baseline that was odd, as on a holiday.
+    older = comparison.compare(
+        candidate._replace(past=Past(e for e in entries if e.time not in used), is_failing=False)
+    )
+    if older.baselines and older.is_good:
+        return candidate.past
+    return Past([*entries[: -len(doubted)], *(entry._replace(grade="bad") for entry in reversed(doubted))])
 
 
-def _passes_against(comparison: Comparison, case: Case, value: Any, past: Past) -> bool:
-    """Whether the case would pass if this value, and not its own, had been found first at its base time."""
-    with_value = Past([*past, Entry(case.now, value, "good")])
-    return comparison.compare(case._replace(past=with_value, is_failing=True)).is_good
+def _passes_against(comparison: Comparison, candidate: Candidate, value: Any, past: Past) -> bool:
+    """Whether the candidate would pass if this value, and not its own, had been found first at its base time."""
+    with_value = Past([*past, PastValue(candidate.now, value, "good")])
+    assessment = comparison.compare(candidate._replace(past=with_value, is_failing=True))
+    return assessment.is_good and bool(assessment.baselines)

@@ -35,6 +35,7 @@ class Needs:
         direct: list[BaseTime] = []
         anchors: list[BaseTime] = []
         gaps: list[BaseTime] = []
+        others: list[BaseTime] = []
         for baseline in self._baselines:
             targets = self._clock.targets(now, baseline)
             if baseline.kind == "previous cycle":
@@ -42,20 +43,25 @@ class Needs:
                 continue
             skipped = list(self._skipped(now, baseline, start))
             judged = [then for then in skipped if not start.trusts(then.second)]
+            gaps += judged
             if baseline.is_window:
-                gaps += [*targets, *skipped]
+                others += [*targets, *skipped]
             else:
                 direct += targets
-                gaps += [*skipped, *(self._clock.step_back(then, each, 1) for then in judged for each in self._single)]
+                others += [*skipped, *(self._clock.step_back(then, e, 1) for then in judged for e in self._single)]
             # The oldest day of a gap has the baselines that show the level before it.
             # The point that ended an earlier failure shows the level after that.
-            ends = [self._clock.at(end) for _, end in start.failures if targets[-1].second < end < now.second]
+            ends = [self._clock.at(each.end) for each in start.failures if targets[-1].second < each.end < now.second]
             anchors += [
                 *ends,
                 *(each for then in (*judged[-1:], *ends) for each in self._clock.targets(then, baseline)),
             ]
-        gaps.sort(key=lambda then: -then.second)
-        wanted = [then for then in dict.fromkeys([*direct, *anchors, *gaps]) if self._can_measure(then, now)]
+            if not baseline.is_window and now.second > start.first_run > targets[0].second:
+                # If the first run failed, this tells an outage from an odd baseline.
+                others.append(self._clock.step_back(self._clock.at(start.first_run), baseline, 2))
+        others.sort(key=lambda then: -then.second)
+        in_order = dict.fromkeys([*direct, *anchors, *_spread(gaps), *others])
+        wanted = [then for then in in_order if self._can_measure(then, now)]
         # A day that was empty may have been loaded since, but any other is likelier to have rows.
         again = [then for each in self._baselines for then in self._clock.targets(now, each)[:_EMPTY_STEPS]]
         empty = [then for then in again if then in wanted and (known := self._point_at(then)) and known.is_empty]
@@ -99,3 +105,12 @@ class Needs:
         return min(
             (self._known[t.second] for t in times if t.day == time.day and t.window == time.window), default=None
         )
+
+
+def _spread(times: Sequence[BaseTime]) -> list[BaseTime]:
+    """Orders base times so that the first few cover their whole span: every 8th, then every 4th, and so on.
+
+    If a gap cannot all be measured, slow growth then still shows as small steps.
+    """
+    numbered = enumerate(sorted(set(times), key=lambda time: -time.second), 1)
+    return [time for _, time in sorted(numbered, key=lambda each: -(each[0] & -each[0]))]

@@ -12,7 +12,7 @@ Grade = Literal["good", "bad", "one-off"]
 _HOURLY_RUNS = 3
 
 
-class Entry(NamedTuple):
+class PastValue(NamedTuple):
     time: BaseTime
     # A number, a schema, or counts of values. None if the group was absent.
     value: Any
@@ -34,31 +34,31 @@ class Kept(NamedTuple):
 
 
 class Past:
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[PastValue] = ()) -> None:
         """`entries` are in order of base time."""
-        self._days: dict[int, list[Entry]] = {}
+        self._days: dict[int, list[PastValue]] = {}
         for entry in entries:
             self.add(entry)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: PastValue) -> None:
         self._days.setdefault(entry.time.day, []).append(entry)
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[PastValue]:
         return (entry for entries in self._days.values() for entry in entries)
 
-    def newest_first(self) -> Iterator[Entry]:
+    def newest_first(self) -> Iterator[PastValue]:
         return (entry for entries in reversed(self._days.values()) for entry in reversed(entries))
 
-    def latest_good(self) -> Entry | None:
+    def latest_good(self) -> PastValue | None:
         return next((entry for entry in self.newest_first() if entry.grade == "good"), None)
 
-    def by_day(self, now: BaseTime) -> Iterator[Entry]:
+    def by_day(self, now: BaseTime) -> Iterator[PastValue]:
         """Each earlier day's entry for this time of day, newest first. Of today, only one at `now` itself counts.
 
         It may be a bad one: another hour of that day must not stand in for it.
         """
 
-        def apart(entry: Entry) -> int:
+        def apart(entry: PastValue) -> int:
             return abs(entry.time.time_of_day - now.time_of_day)
 
         # Today's rows at 03:00 are no match for yesterday's at 23:00. But one run a day may be at any hour.
@@ -71,7 +71,7 @@ class Past:
                     yield entry
                     break
 
-    def by_hour(self, now: BaseTime) -> Iterator[tuple[int, Entry]]:
+    def by_hour(self, now: BaseTime) -> Iterator[tuple[int, PastValue]]:
         """The entry nearest to each earlier whole hour from now, with the number of hours. The newest is first."""
         hours, nearest = 0, None
         for entry in self.newest_first():

@@ -2,7 +2,7 @@
 
 from difflib import SequenceMatcher
 
-from dq_core.baselines.comparison import Case, Comparison, Finding, without_baseline
+from dq_core.baselines.comparison import Assessment, Candidate, Comparison, without_baseline
 from dq_core.baselines.past import Kept
 from dq_core.baselines.points import Schema, SchemaColumn
 from dq_core.evaluate.contracts import listed, without_display_width
@@ -14,12 +14,12 @@ from dq_core.spec.model import SchemaChange
 class SchemaComparison(Comparison):
     kept = (Kept(lambda _: (), 0, in_hours=True),)
 
-    def compare(self, case: Case) -> Finding:
-        rule, before = self.rule.over_time, case.past.latest_good()
+    def compare(self, candidate: Candidate) -> Assessment:
+        rule, before = self.rule.over_time, candidate.past.latest_good()
         assert isinstance(rule, SchemaChange)
         if not before:
-            return without_baseline(f"no earlier schema to compare these {len(case.value)} columns with")
-        changes = {kind: columns for kind, columns in _changes(before.value, case.value).items() if columns}
+            return without_baseline(f"no earlier schema to compare these {len(candidate.value)} columns with")
+        changes = {kind: columns for kind, columns in _changes(before.value, candidate.value).items() if columns}
         status: Status = "fail" if rule.fail & changes.keys() else "warn" if rule.warn & changes.keys() else "pass"
         changed = sum(map(len, changes.values()))
 
@@ -30,7 +30,7 @@ class SchemaComparison(Comparison):
             return Verdict(status, changed, f"{told or 'no change'} (since {before.time})", None, details)
 
         # A schema that only warned is good, so it warns once.
-        return Finding(status, status != "fail", verdict, lambda: GroupResult(status, changed), [before], changed)
+        return Assessment(status, status != "fail", verdict, lambda: GroupResult(status, changed), [before], changed)
 
 
 def _changes(before: Schema, after: Schema) -> dict[str, list[str]]:

@@ -24,20 +24,31 @@ class PastVerdict(NamedTuple):
     failed: bool
 
 
+class Failure(NamedTuple):
+    """A span of base times in which an earlier rule failed. Its end is the first good point, or never."""
+
+    begin: int
+    end: int
+    # An acceptance is a failure that ended at once.
+    accepted_by: str = ""
+
+
 class Start(NamedTuple):
     # The base time of the rule's first run.
     first_run: int
-    # Every point from here on is judged.
+    # Every point from here on is judged, and so is every point within the failures.
     judged_from: int
-    # So is every point within these earlier failures, their ends not included. One that is still open never ends.
-    failures: Sequence[tuple[int, int]] = ()
+    failures: Sequence[Failure] = ()
 
     @property
     def first_judged(self) -> int:
-        return min([self.judged_from, *(begin for begin, _ in self.failures)])
+        return min([self.judged_from, *(each.begin for each in self.failures)])
 
     def is_in_failure(self, second: int) -> bool:
-        return any(begin <= second < end for begin, end in self.failures)
+        return any(each.begin <= second < each.end for each in self.failures)
+
+    def accepted_by(self, second: int) -> str:
+        return max((each.accepted_by for each in self.failures if each.end == second), default="")
 
     def trusts(self, second: int) -> bool:
         return second < self.judged_from and not self.is_in_failure(second)
@@ -47,19 +58,20 @@ class Start(NamedTuple):
         return self.first_judged - max(TRUSTED_SECONDS, reach)
 
 
-def start_at(first_run: int, reach: int, verdicts: Sequence[PastVerdict] = (), starts: Sequence[Start] = ()) -> Start:
-    """The start of a new rule, given the verdicts and the starts of the earlier rules on its metric.
+def start_at(
+    first_run: int, reach: int, verdicts: Sequence[PastVerdict] = (), earlier: Sequence[Failure] = ()
+) -> Start:
+    """The start of a new rule, given the verdicts of the earlier rules on its metric, and their `earlier` failures.
 
     It takes over from those rules: it judges the points that they did not trust or found bad, and those since.
     """
     recent = first_run - max(TRUSTED_SECONDS, reach)
-    inherited = [(begin, min(end, each.first_run)) for each in starts for begin, end in each.failures]
-    failures = sorted({(begin, end) for begin, end in (*_failures(verdicts), *inherited) if end > recent})
+    failures = sorted({each for each in (*_failures(verdicts), *earlier) if each.end > recent})
     latest = max((verdict.second for verdict in verdicts), default=recent)
     return Start(first_run, min(first_run, latest + 1) if latest > recent else first_run, failures)
 
 
-def _failures(verdicts: Sequence[PastVerdict]) -> list[tuple[int, int]]:
+def _failures(verdicts: Sequence[PastVerdict]) -> list[Failure]:
     """The spans in which some rule was failing. A failure ends when its rule passes, or the one that replaced it."""
     # Each failing rule's latest failure, and each rule's latest pass.
     failing: dict[PastRule, int] = {}
@@ -80,5 +92,5 @@ def _failures(verdicts: Sequence[PastVerdict]) -> list[tuple[int, int]]:
             long_gone = [other for other, last in failing.items() if second - last >= TRUSTED_SECONDS]
             failing = {other: last for other, last in failing.items() if other not in (rule, *replaced, *long_gone)}
             if not failing:
-                failures.append((begin, second))
-    return [*failures, (begin, FOR_EVER)] if failing else failures
+                failures.append(Failure(begin, second))
+    return [*failures, Failure(begin, FOR_EVER)] if failing else failures

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from dq_core import limits
 from dq_core.baselines import distances
-from dq_core.baselines.comparison import Case, Comparison, Finding, without_baseline
+from dq_core.baselines.comparison import Assessment, Candidate, Comparison, without_baseline
 from dq_core.baselines.distances import Counts
-from dq_core.baselines.past import Entry, Kept
+from dq_core.baselines.past import Kept, PastValue
 from dq_core.baselines.points import PointValue
 from dq_core.compile.checks import BoundCheck
 from dq_core.evaluate.numbers import shown
@@ -28,6 +28,8 @@ class _Found(NamedTuple):
     remark: str
     # The values that are new, or have vanished.
     values: Sequence[str] = ()
+    # How many values are back, that the days did not all have.
+    returned: int = 0
 
 
 class _ValuesOverDays(Comparison):
@@ -47,13 +49,13 @@ class _ValuesOverDays(Comparison):
             groups[key[:-1]][key[-1]] = int(rows or 0)
         return dict(groups)
 
-    def compare(self, case: Case) -> Finding:
-        days = list(islice((entry for entry in case.past.by_day(case.now) if entry.is_baseline), self._days))
-        if not days and case.is_failing:
-            days = list(islice((entry for entry in case.past.newest_first() if entry.is_baseline), 1))
+    def compare(self, candidate: Candidate) -> Assessment:
+        days = list(islice((entry for entry in candidate.past.by_day(candidate.now) if entry.is_baseline), self._days))
+        if not days and candidate.is_failing:
+            days = list(islice((entry for entry in candidate.past.newest_first() if entry.is_baseline), 1))
         if not days:
             return without_baseline("no earlier day to compare with")
-        found = self._find(case, days)
+        found = self._find(candidate, days)
         status = self.rule.thresholds.status(found.value)
 
         def verdict() -> Verdict:
@@ -69,37 +71,39 @@ class _ValuesOverDays(Comparison):
             return Verdict(status, found.value, message, None, details)
 
         result = GroupResult(status, found.value, remark=found.remark, values=found.values)
-        return Finding(status, status == "pass", verdict, lambda: result, days, float(found.value))
+        return Assessment(status, status == "pass", verdict, lambda: result, days, float(found.value) + found.returned)
 
-    def _find(self, case: Case, days: Sequence[Entry]) -> _Found:
+    def _find(self, candidate: Candidate, days: Sequence[PastValue]) -> _Found:
         raise NotImplementedError
 
 
 class ValuesComparison(_ValuesOverDays):
-    def _find(self, case: Case, days: Sequence[Entry]) -> _Found:
+    def _find(self, candidate: Candidate, days: Sequence[PastValue]) -> _Found:
         earlier = [set(day.value) for day in days]
         if self.rule.terms[0].metric == "new_values":
-            values, rows = set(case.value).difference(*earlier), case.value
+            values, rows, returned = set(candidate.value).difference(*earlier), candidate.value, 0
         else:
-            values, rows = set.intersection(*earlier) - set(case.value), days[0].value
+            always = set.intersection(*earlier)
+            values, rows, returned = always - set(candidate.value), days[0].value, len(set(candidate.value) - always)
         # The commonest first. NULL is no value.
         ordered = sorted((value for value in values if value is not None), key=lambda value: (-rows[value], value))
         words = ", ".join(repr(value[:60]) for value in ordered[:_VALUES_IN_MESSAGE])
-        return _Found(len(ordered), words + (", ..." if len(ordered) > _VALUES_IN_MESSAGE else ""), ordered)
+        words += ", ..." if len(ordered) > _VALUES_IN_MESSAGE else ""
+        return _Found(len(ordered), words, ordered, returned)
 
 
 class DriftComparison(_ValuesOverDays):
-    def moved(self, case: Case) -> Callable[[Any], Any]:
+    def moved(self, candidate: Candidate) -> Callable[[Any], Any]:
         """A distribution cannot be scaled, so the days before an accepted one are dropped."""
         return lambda _: None
 
-    def _find(self, case: Case, days: Sequence[Entry]) -> _Found:
+    def _find(self, candidate: Candidate, days: Sequence[PastValue]) -> _Found:
         buckets = self.bound_check.buckets or "values"
         if buckets == "values":
             pooled: Counter[str | None] = sum((Counter(day.value) for day in days), Counter())
-            distance, words = distances.by_values(case.value, pooled)
+            distance, words = distances.by_values(candidate.value, pooled)
         else:
-            today = distances.places(case.value, buckets, case.now.at.date())
+            today = distances.places(candidate.value, buckets, candidate.now.at.date())
             before = (distances.places(day.value, buckets, day.time.at.date()) for day in days)
             along_a_line = partial(distances.along_a_line, buckets=buckets)
             measure = distances.around_the_clock if buckets == "minutes" else along_a_line

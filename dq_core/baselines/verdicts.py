@@ -14,20 +14,20 @@ from dq_core.evaluate.verdicts import judge_groups
 def verdict_of(bound_check: BoundCheck, fold: Fold, steps: Steps, acceptance: Acceptance | None) -> Verdict:
     """The verdict on a run's point. Call it before the point is added to the fold."""
     rule, second = bound_check.check.rule, int(bound_check.base.timestamp())
-    findings = {key: step.finding for key, step in steps.items() if step.finding}
-    errors = [finding for finding in findings.values() if finding.status == "error"]
+    assessments = {key: step.assessment for key, step in steps.items() if step.assessment}
+    errors = [assessment for assessment in assessments.values() if assessment.status == "error"]
     if errors and not all(step.is_good for step in steps.values()):
         return errors[0].verdict()
 
     def group_result(key: GroupKey, _: object) -> GroupResult:
-        return GroupResult("pass", None) if steps[key].is_accepted else findings[key].group_result()
+        return GroupResult("pass", None) if steps[key].is_accepted else assessments[key].group_result()
 
     if rule.group_by:
-        verdict = judge_groups(bound_check, dict.fromkeys(findings).items(), group_result, rule.shown_unit)
-    elif WHOLE not in findings or findings[WHOLE].verdict().reason == "no_data":
+        verdict = judge_groups(bound_check, dict.fromkeys(assessments).items(), group_result, rule.shown_unit)
+    elif WHOLE not in assessments or assessments[WHOLE].verdict().reason == "no_data":
         return policy.no_value(bound_check)
     else:
-        verdict = findings[WHOLE].verdict()
+        verdict = assessments[WHOLE].verdict()
         if steps[WHOLE].is_accepted:
             verdict = replace(verdict, status="pass", reason=None)
     levels = {_level_used(fold, key, step) for key, step in steps.items() if not step.is_accepted}
@@ -43,5 +43,7 @@ def _level_used(fold: Fold, key: GroupKey, step: GroupStep) -> NewLevel | None:
     group = fold.groups.get(key)
     if not (group and group.new_level and step.past is group.past):
         return None
-    is_used = not step.finding or any(entry.time.second <= group.new_level.second for entry in step.finding.baselines)
+    is_used = not step.assessment or any(
+        entry.time.second <= group.new_level.second for entry in step.assessment.baselines
+    )
     return group.new_level if is_used else None

@@ -195,8 +195,10 @@ class RuleOverTime:
 
     def _is_waiting(self, second: int, steps: Steps) -> bool:
         """Whether every group lacks a baseline. An acceptance starts the wait afresh."""
-        findings = [step.finding for step in steps.values() if step.finding]
-        return bool(findings) and all(each.is_waiting for each in findings) and second not in self.facts.acceptances
+        assessments = [step.assessment for step in steps.values() if step.assessment]
+        return (
+            bool(assessments) and all(each.is_waiting for each in assessments) and second not in self.facts.acceptances
+        )
 
     def _has_waited(self, now: int) -> bool:
         """Whether the rule has been without a baseline for longer than it takes to get one."""

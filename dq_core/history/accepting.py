@@ -12,9 +12,10 @@ from dq_core.history.accept_commands import value_id, value_text
 from dq_core.history.database import upsert
 from dq_core.history.packing import pack_point, unpack_point
 from dq_core.history.points import drop_cached_folds, read_points
+from dq_core.history.rules import distrust_since
 
 _RULE, _POINT, _ACCEPTANCE = tables.rules.c, tables.points.c, tables.acceptances.c
-_VERDICT, _START = tables.verdicts.c, tables.starts.c
+_VERDICT = tables.verdicts.c
 
 
 class StoredRule(NamedTuple):
@@ -62,7 +63,8 @@ def write_acceptances(connection: sa.Connection, series: str, spec: str, new: Ma
         for second, (by, at, value) in new.items()
     ]
     upsert(connection, tables.acceptances, rows)
-    accepted = (_VERDICT.rule.in_(_rules_of(series, spec)), _VERDICT.base_time.in_(new))
+    rules = sa.select(_RULE.id).where(_RULE.series == series, _RULE.spec == spec)
+    accepted = (_VERDICT.rule.in_(rules), _VERDICT.base_time.in_(new))
     connection.execute(tables.verdicts.update().where(*accepted).values(failed=0, is_waiting=0))
 
 
@@ -74,18 +76,8 @@ def withdraw(connection: sa.Connection, rule: StoredRule, second: int) -> Accept
     drop_cached_folds(connection, {(rule.series, rule.spec): second})
     own = (_ACCEPTANCE.series == rule.series, _ACCEPTANCE.base_time == second, _ACCEPTANCE.spec == rule.spec)
     connection.execute(tables.acceptances.delete().where(*own))
-    # Later runs may have passed only by it. No rule trusts them any more, be it an edit made since, or one to come.
-    rules = _rules_of(rule.series, rule.spec)
-    connection.execute(
-        tables.verdicts.update().where(_VERDICT.rule.in_(rules), _VERDICT.base_time >= second).values(failed=1)
-    )
-    later = (_START.rule.in_(rules), _START.judged_from > second)
-    connection.execute(tables.starts.update().where(*later).values(judged_from=second))
+    distrust_since(connection, rule.series, rule.spec, second)
     return acceptance
-
-
-def _rules_of(series: str, spec: str) -> sa.Select[tuple[str]]:
-    return sa.select(_RULE.id).where(_RULE.series == series, _RULE.spec == spec)
 
 
 def read_acceptances(

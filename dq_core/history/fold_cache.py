@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from dq_core.baselines.clock import DAY, Clock
 from dq_core.baselines.fold import Fold
-from dq_core.baselines.groups import GroupState, NewLevel
-from dq_core.baselines.past import Entry, Past
+from dq_core.baselines.groups import GroupState, NewLevel, OldLevel
+from dq_core.baselines.past import Past, PastValue
 from dq_core.baselines.points import SchemaColumn
 from dq_core.errors import or_error
 from dq_core.history import tables
@@ -18,7 +18,7 @@ from dq_core.history.packing import pack, unpack
 from dq_core.history.series import digest
 
 # Raise it with any change to what a fold keeps, or to what it finds good.
-_VERSION = 1
+_VERSION = 2
 _WEEK = 7 * DAY
 # One state is kept for each of so many weeks, so that a rerun of a recent day is quick too.
 _WEEKS_KEPT = 5
@@ -35,8 +35,13 @@ class CachedFold(NamedTuple):
 def cached(fold: Fold, base_time: int) -> CachedFold:
     """The state of a fold that has had all the points before `base_time`."""
     groups = [
-        [key, _past_to_json(group.past), group.is_failing, group.is_established, group.new_level]
-        + ([_past_to_json(group.old_level)] if group.old_level else [])
+        [
+            key,
+            _past_to_json(group.past),
+            [group.is_failing, group.is_first, group.is_established],
+            group.new_level,
+            [[_past_to_json(old.past), old.until] for old in group.old_levels],
+        ]
         for key, group in fold.groups.items()
     ]
     return CachedFold(base_time, _inputs(fold), pack([fold.day, groups]))
@@ -52,13 +57,14 @@ def restore(connection: sa.Connection, rule: str, fold: Fold, not_after: int) ->
     if not (row and isinstance(state, list)):
         return None
     fold.day, groups = state
-    for key, past, is_failing, is_established, new_level, *old_level in groups:
+    for key, past, (is_failing, is_first, is_established), new_level, old_levels in groups:
         fold.groups[tuple(key)] = GroupState(
             _past_from_json(past, fold.clock),
             is_failing,
+            is_first,
             is_established,
             NewLevel(*new_level) if new_level else None,
-            _past_from_json(old_level[0], fold.clock) if old_level else None,
+            [OldLevel(_past_from_json(old, fold.clock), until) for old, until in old_levels],
         )
     return int(row.base_time)
 
@@ -82,7 +88,7 @@ def _past_to_json(past: Past) -> list[object]:
 
 
 def _past_from_json(entries: list[Any], clock: Clock) -> Past:
-    return Past(Entry(clock.at(second), _value_from_json(value), *rest) for second, value, *rest in entries)
+    return Past(PastValue(clock.at(second), _value_from_json(value), *rest) for second, value, *rest in entries)
 
 
 def _value_to_json(value: object) -> object:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from dq_core.baselines.clock import FOR_EVER
 from dq_core.baselines.needs import Known
 from dq_core.baselines.points import NewVerdict
-from dq_core.baselines.starts import TRUSTED_SECONDS, PastRule, PastVerdict, Start, start_at
+from dq_core.baselines.starts import TRUSTED_SECONDS, Failure, PastRule, PastVerdict, Start, start_at
 from dq_core.history import tables
 from dq_core.history.database import chunks, upsert
 from dq_core.history.packing import pack, unpack
@@ -17,6 +17,7 @@ from dq_core.history.points import drop_cached_folds
 from dq_core.history.series import RuleKey
 
 _RULE, _POINT, _START, _VERDICT = tables.rules.c, tables.points.c, tables.starts.c, tables.verdicts.c
+_ACCEPTANCE = tables.acceptances.c
 
 
 def read_starts(connection: sa.Connection, key: RuleKey) -> list[Start]:
@@ -26,7 +27,7 @@ def read_starts(connection: sa.Connection, key: RuleKey) -> list[Start]:
 
 
 def _start(row: sa.Row[Any]) -> Start:
-    return Start(row.first_run, row.judged_from, [(begin, end) for begin, end in unpack(row.failures)])
+    return Start(row.first_run, row.judged_from, [Failure(*each) for each in unpack(row.failures)])
 
 
 def begin(connection: sa.Connection, key: RuleKey, name: str, first_run: int, reach: int) -> None:
@@ -45,11 +46,12 @@ def begin(connection: sa.Connection, key: RuleKey, name: str, first_run: int, re
         # Runs that are launched together may begin in any order. The earliest is the first.
         if not connection.scalar(sa.select(_VERDICT.rule).where(_VERDICT.rule == key.id).limit(1)):
             connection.execute(tables.starts.delete().where(_START.rule == key.id))
-        verdicts, inherited = _past_of(connection, alike, first_run)
-        if all(verdict.second < first_run - TRUSTED_SECONDS for verdict in verdicts):
-            # Its filter or its source may have been edited.
-            verdicts, inherited = _past_of(connection, on_topic, first_run)
-        starts.insert(0, start := start_at(first_run, reach, verdicts, inherited))
+        verdicts, failures = _past_of(connection, alike, first_run)
+        recent = (each.rule.spec for each in verdicts if each.second >= first_run - TRUSTED_SECONDS)
+        if key.spec not in recent:
+            # Its filter, its groups or its source may have been edited.
+            verdicts, failures = _past_of(connection, on_topic, first_run)
+        starts.insert(0, start := start_at(first_run, reach, verdicts, failures))
         upsert(connection, tables.starts, [start._asdict() | {"rule": key.id, "failures": pack(start.failures)}])
     oldest = starts[0].oldest_point(reach)
     if stored := next((rule for rule in alike if rule.id == key.id and rule.spec != key.spec), None):
@@ -62,17 +64,36 @@ def begin(connection: sa.Connection, key: RuleKey, name: str, first_run: int, re
 
 def _past_of(
     connection: sa.Connection, rules: Sequence[sa.Row[Any]], until: int
-) -> tuple[list[PastVerdict], list[Start]]:
-    """These rules' verdicts and starts, up to a base time."""
+) -> tuple[list[PastVerdict], list[Failure]]:
+    """These rules' verdicts up to a base time, with their acceptances and the failures that they began after."""
     by_id = {rule.id: PastRule(rule.id, rule.spec, rule.first_seen, rule.last_seen) for rule in rules}
     verdicts: list[PastVerdict] = []
-    starts: list[Start] = []
+    failures: list[Failure] = []
     for chunk in chunks(by_id):
         query = sa.select(tables.verdicts).where(_VERDICT.rule.in_(chunk), _VERDICT.base_time <= until)
         verdicts += (PastVerdict(row.base_time, by_id[row.rule], bool(row.failed)) for row in connection.execute(query))
         query = sa.select(tables.starts).where(_START.rule.in_(chunk), _START.first_run <= until)
-        starts += map(_start, connection.execute(query))
-    return verdicts, starts
+        for start in map(_start, connection.execute(query)):
+            failures += (each._replace(end=min(each.end, start.first_run)) for each in start.failures)
+        own = sa.and_(_RULE.series == _ACCEPTANCE.series, _RULE.spec == _ACCEPTANCE.spec)
+        accepted = sa.select(_ACCEPTANCE.base_time, _ACCEPTANCE.accepted_by).join(tables.rules, own)
+        rows = connection.execute(accepted.where(_RULE.id.in_(chunk), _ACCEPTANCE.base_time < until))
+        failures += (Failure(second, second, by) for second, by in rows)
+    return verdicts, failures
+
+
+def distrust_since(connection: sa.Connection, series: str, spec: str, second: int) -> None:
+    """Makes the rules that may have passed by a withdrawn acceptance judge its base time, and all that came later."""
+    own = sa.select(_RULE.id, _RULE.topic).where(_RULE.series == series, _RULE.spec == spec)
+    topics = {row.id: row.topic for row in connection.execute(own)}
+    later = sa.select(tables.starts).join(tables.rules, _RULE.id == _START.rule)
+    rows = connection.execute(later.where(_RULE.topic.in_(topics.values()), _START.first_run > second))
+    # A rule that began after an edit has taken the acceptance over.
+    rules = {*topics, *(row.rule for row in rows if _start(row).accepted_by(second))}
+    since = (_VERDICT.rule.in_(rules), _VERDICT.base_time >= second)
+    connection.execute(tables.verdicts.update().where(*since).values(failed=1))
+    trusting = (_START.rule.in_(rules), _START.judged_from > second)
+    connection.execute(tables.starts.update().where(*trusting).values(judged_from=second))
 
 
 def _copy_points(
@@ -100,7 +121,7 @@ def _copy_points(
 
 
 def _move_acceptances(connection: sa.Connection, key: RuleKey, spec: str) -> None:
-    own = (tables.acceptances.c.series == key.series.id, tables.acceptances.c.spec == spec)
+    own = (_ACCEPTANCE.series == key.series.id, _ACCEPTANCE.spec == spec)
     rows = connection.execute(sa.select(tables.acceptances).where(*own)).mappings()
     upsert(connection, tables.acceptances, [{**row, "spec": key.spec} for row in rows], replace=False)
     connection.execute(tables.acceptances.delete().where(*own))

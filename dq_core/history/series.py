@@ -56,7 +56,7 @@ class RuleKey:
     definition: str
     # The same for series with the same values: they differ only in spaces, `baselineDays` or `expectGroups`.
     meaning: str
-    # The same for every rule on this table and metric, whatever its filter or source.
+    # The same for every rule on this table and metric, whatever its filter, groups or source.
     topic: str
 
 
@@ -112,7 +112,7 @@ def rule_key(
     options = rule.options.model_copy(update={"baseline_days": None})
     plain = _metric_definition(replace(check, rule=replace(rule, expected_groups=(), options=options)), identities)
     meaning = digest([_without_spaces(plain), _variables_used(check, metric, variables), series.timezone])
-    topic = digest([series.table_name.lower(), series.metric.lower()])
+    topic = digest([series.table_name.lower().rpartition(".")[2], series.metric.lower().partition(" by ")[0]])
     return RuleKey(digest([definition, series.id]), series, spec, definition, meaning, topic)
 
 

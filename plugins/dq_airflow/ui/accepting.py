@@ -26,7 +26,7 @@ from dq_core.result import CheckResult
 _CLEAR_TO_PASS = "Clear the task to have it pass."
 
 
-class Change(NamedTuple):
+class AcceptanceChange(NamedTuple):
     """An acceptance that was given or withdrawn."""
 
     # Its name in Airflow's audit log.
@@ -35,7 +35,7 @@ class Change(NamedTuple):
     answer: str
 
 
-Action = Callable[[sa.Connection, StoredRun, CheckResult], Change]
+Action = Callable[[sa.Connection, StoredRun, CheckResult], AcceptanceChange]
 
 
 def state_of(
@@ -68,7 +68,7 @@ def state_of(
 def change(dag_id: str, run_id: str, position: int, by: str, action: Action) -> str:
     """Applies the action to one check of a stored run, and says what it did. Raises UsageError if it cannot."""
 
-    def write(connection: sa.Connection, run: StoredRun) -> tuple[CheckResult, Change]:
+    def write(connection: sa.Connection, run: StoredRun) -> tuple[CheckResult, AcceptanceChange]:
         checks = reading.result_of(connection, run.id).checks
         if position >= len(checks):
             raise UsageError("This run has no such check.")
@@ -87,7 +87,7 @@ def change(dag_id: str, run_id: str, position: int, by: str, action: Action) -> 
     raise UsageError(" ".join(reader.problems) or "No history store has this run. It may have been pruned.")
 
 
-def accept_check(connection: sa.Connection, run: StoredRun, check: CheckResult, by: str) -> Change:
+def accept_check(connection: sa.Connection, run: StoredRun, check: CheckResult, by: str) -> AcceptanceChange:
     """Accepts the value that the check found, unless the store now holds another."""
     rule = _rule_of(connection, check)
     if not (rule and "accept_command" in check.details):
@@ -99,10 +99,10 @@ def accept_check(connection: sa.Connection, run: StoredRun, check: CheckResult, 
     if value is None:
         raise UsageError("The store has no value of this rule at this base time.")
     acceptance = acceptance._replace(value=value)
-    return Change("dq_accept", acceptance, f"{_accepted_text(acceptance, check)} {_CLEAR_TO_PASS}")
+    return AcceptanceChange("dq_accept", acceptance, f"{_accepted_text(acceptance, check)} {_CLEAR_TO_PASS}")
 
 
-def withdraw_check(connection: sa.Connection, run: StoredRun, check: CheckResult, meant: str) -> Change:
+def withdraw_check(connection: sa.Connection, run: StoredRun, check: CheckResult, meant: str) -> AcceptanceChange:
     """Withdraws the acceptance at the check's base time, if it is of the value whose id is `meant`."""
     rule = _rule_of(connection, check)
     acceptance = acceptance_of(connection, rule, run.base_time) if rule else None
@@ -115,7 +115,7 @@ def withdraw_check(connection: sa.Connection, run: StoredRun, check: CheckResult
         f"{acceptance.by}'s acceptance of {_shown(acceptance.value, check)} is withdrawn. "
         "The next run is judged without it. Runs that have passed stay as they are."
     )
-    return Change("dq_withdraw_acceptance", acceptance, answer)
+    return AcceptanceChange("dq_withdraw_acceptance", acceptance, answer)
 
 
 def _rule_of(connection: sa.Connection, check: CheckResult) -> StoredRule | None:

@@ -149,7 +149,7 @@ def _copy_failures_of_format_0001(connection: sa.Connection) -> None:
 def _insert_rule(
     connection: sa.Connection, rule: dict[str, Any], failed: dict[int, bool], waiting: set[int], spec: str | None = None
 ) -> None:
-    topic = json.dumps([rule["table_name"].lower(), rule["metric"].lower()])
+    topic = json.dumps([rule["table_name"].lower().rpartition(".")[2], rule["metric"].lower().partition(" by ")[0]])
     row = {name: rule[name] for name in ("id", "series", "definition", "name", "timezone")}
     row |= {"spec": rule["id"] if spec is None else spec, "meaning": rule["series"], "revision": 0}
     # The clock was not recorded, and base times are near it.
