@@ -133,21 +133,21 @@ class ChangeComparison(Comparison):
             return _Compared(baseline)
         steps, entry = found[0]
         expected, remark = Fraction(entry.value), f"stepped back to {entry.time}" if steps > 1 else ""
-        growth = [Fraction(later.value - e.value) for (n, later), (m, e) in pairwise(found) if m == n + 1]
-        if remark and growth:
+        if steps > 1 and self._forbids_standing_still:
+            growth = [Fraction(later.value - e.value) for (n, later), (m, e) in pairwise(found) if m == n + 1]
             # Otherwise two slow days would pass for one good one, and a table that catches up would not.
-            step = self._skipped_step(statistics.median(growth), expected)
+            step = self._skipped_step(growth, expected)
             expected += step * (steps - 1)
             remark += f", plus {shown(step, self.rule.measured_unit)} for each step since" if step else ""
         return self._compared(baseline, candidate, [entry], expected, remark)
 
-    def _skipped_step(self, usual: Fraction, level: Fraction) -> Fraction:
+    def _skipped_step(self, growth: Sequence[Fraction], level: Fraction) -> Fraction:
         """The usual step or, for a rule with one bound such as `> 50`, only the step that it demands."""
         thresholds = self.rule.thresholds
-        if thresholds.status(math.copysign(math.inf, usual)) != "pass":
-            return usual
-        demanded = (Fraction(bound) * (abs(level) if self._percent else 1) for bound in thresholds.bounds)
-        return min(demanded, key=lambda step: abs(step - usual))
+        bounds = [Fraction(bound) * (abs(level) if self._percent else 1) for bound in thresholds.bounds]
+        usual = statistics.median(growth or bounds)
+        is_one_sided = thresholds.status(math.copysign(math.inf, usual)) == "pass"
+        return min(bounds, key=lambda bound: abs(bound - usual)) if is_one_sided else usual
 
     def _against_nearest(self, candidate: Candidate) -> _Compared | None:
         """Compares with the latest good value, for want of a baseline."""

@@ -32,6 +32,8 @@ class OldLevel(NamedTuple):
 
     past: Past
     until: int
+    # The earlier acceptance that it rests on itself.
+    new_level: NewLevel | None
 
 
 class GroupStep(NamedTuple):
@@ -83,11 +85,13 @@ class GroupState:
         if entry.is_baseline and not self.is_established:
             self.is_established = any(each.is_baseline and each.time.day < now.day for each in self.past)
         if step.is_accepted:
-            self.new_level = NewLevel(accepted_by, now.second)
-            levels = [*levels, OldLevel(self.past, now.second + RETURN_SECONDS)]
+            levels = [*levels, OldLevel(self.past, now.second + RETURN_SECONDS, self.new_level)]
             del levels[1:-_LATEST_LEVELS]
-        elif any(level.past is step.past for level in levels):
-            self.new_level, levels = None, list(takewhile(lambda level: level.past is not step.past, levels))
+            self.new_level = NewLevel(accepted_by, now.second)
+        else:
+            # A return to an old level ends all the later ones.
+            self.new_level = self.level_of(step.past)
+            levels = list(takewhile(lambda level: level.past is not step.past, levels))
         self.past = step.past
         self.past.add(entry)
         self.old_levels = [level for level in levels if now.second < level.until]
@@ -97,6 +101,10 @@ class GroupState:
         # A bad point that only warned, for want of a baseline, is no failure yet.
         was_compared = bool(step.assessment and step.assessment.baselines) or entry.value is None
         self.is_failing = was_compared and not step.is_good
+
+    def level_of(self, past: Past) -> NewLevel | None:
+        """The latest acceptance that one of the group's pasts rests on."""
+        return next((old.new_level for old in self.old_levels if old.past is past), self.new_level)
 
 
 def accepted_past(comparison: Comparison, candidate: Candidate, accepted: Any) -> Past | None:

@@ -40,10 +40,7 @@ def verdict_of(bound_check: BoundCheck, fold: Fold, steps: Steps, acceptance: Ac
 
 def _level_used(fold: Fold, key: GroupKey, step: GroupStep) -> NewLevel | None:
     """The acceptance that a group's baselines rest on, or by which it may be absent."""
-    group = fold.groups.get(key)
-    if not (group and group.new_level and step.past is group.past):
-        return None
-    is_used = not step.assessment or any(
-        entry.time.second <= group.new_level.second for entry in step.assessment.baselines
-    )
-    return group.new_level if is_used else None
+    level = fold.groups[key].level_of(step.past) if key in fold.groups else None
+    if not (level and step.assessment):
+        return level
+    return level if any(entry.time.second <= level.second for entry in step.assessment.baselines) else None

@@ -18,7 +18,7 @@ from dq_core.history.packing import pack, unpack
 from dq_core.history.series import digest
 
 # Raise it with any change to what a fold keeps, or to what it finds good.
-_VERSION = 2
+_VERSION = 1
 _WEEK = 7 * DAY
 # One state is kept for each of so many weeks, so that a rerun of a recent day is quick too.
 _WEEKS_KEPT = 5
@@ -40,7 +40,7 @@ def cached(fold: Fold, base_time: int) -> CachedFold:
             _past_to_json(group.past),
             [group.is_failing, group.is_first, group.is_established],
             group.new_level,
-            [[_past_to_json(old.past), old.until] for old in group.old_levels],
+            [[_past_to_json(old.past), old.until, old.new_level] for old in group.old_levels],
         ]
         for key, group in fold.groups.items()
     ]
@@ -63,8 +63,11 @@ def restore(connection: sa.Connection, rule: str, fold: Fold, not_after: int) ->
             is_failing,
             is_first,
             is_established,
-            NewLevel(*new_level) if new_level else None,
-            [OldLevel(_past_from_json(old, fold.clock), until) for old, until in old_levels],
+            _level_from_json(new_level),
+            [
+                OldLevel(_past_from_json(old, fold.clock), until, _level_from_json(level))
+                for old, until, level in old_levels
+            ],
         )
     return int(row.base_time)
 
@@ -81,6 +84,10 @@ def _inputs(fold: Fold) -> str:
     bound_check = fold.comparison.bound_check
     calendar = bound_check.check.calendar
     return digest([_VERSION, fold.start, str(bound_check.base.tzinfo), calendar and calendar.edition])
+
+
+def _level_from_json(level: list[Any] | None) -> NewLevel | None:
+    return NewLevel(*level) if level else None
 
 
 def _past_to_json(past: Past) -> list[object]:

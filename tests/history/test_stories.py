@@ -266,3 +266,112 @@ def test_a_damaged_cache_is_folded_anew(settled):
     damage = sa.update(tables.fold_cache).values(state=b"junk")
     assert site.store.write(lambda connection: connection.execute(damage).rowcount)
     assert site.play(DAILY, [100, 1000], first=2) == "FP"
+
+
+@pytest.mark.parametrize(("before", "after"), [(DAILY, GROUPED), (GROUPED, DAILY)])
+def test_adding_or_removing_groups_does_not_end_an_outage(settled, before, after):
+    site = settled(before)
+    assert site.play(before, [100] * 2) + site.play(after, [100, 1000], first=2) == "FFFP"
+
+
+def test_nor_does_taking_the_filter_of_a_lenient_spec(settled):
+    site, narrowed = settled(DAILY), f"{DAY} AND n > 0"
+    site.play(DAILY, [100] * 2)
+    site.filter = narrowed
+    site.play("change 1 day ago percent for row_count < 500%", [100] * 2, spec="lenient")
+    assert site.play(DAILY, [100, 1000], first=2) == "FP"
+
+
+@pytest.mark.parametrize(
+    ("filter", "spec"), [(DAY, "renamed"), (DAY.replace(" ", ""), "orders"), (f"{DAY} AND n > 0", "orders")]
+)
+@pytest.mark.parametrize(("is_withdrawn", "statuses"), [(False, "PPP"), (True, "FFP")])
+def test_an_acceptance_outlasts_an_edit_and_can_still_be_withdrawn(settled, filter, spec, is_withdrawn, statuses):
+    site = settled(WEEKLY)
+    site.load(0, 400)
+    failure = accept(site, WEEKLY, 0)
+    site.filter = filter
+    site.load(1, 400)
+    assert site.run(WEEKLY, 1, spec).message.endswith("ana accepted 2025-01-06 02:00 as normal")
+    if is_withdrawn:
+        site.withdraw(failure, 0)
+    assert site.play(WEEKLY, [400, 400, 1000], first=2, spec=spec) == statuses
+
+
+def test_a_rule_without_percent_is_shifted_to_an_accepted_level_and_not_scaled(new_site):
+    site, rule = new_site(DAY), "change 7 days ago for row_count < 5"
+    site.play(rule, [1, *[4] * 6, 20])
+    accept(site, rule, 7)
+    assert site.play(rule, [20, 80], first=8) == "PF"
+
+
+@pytest.mark.parametrize(("days", "band"), [("1 day", "50 and 150"), ("7 days", "500 and 900")])
+def test_an_accepted_bulk_load_leaves_the_usual_growth_as_it_was(new_site, days, band):
+    site, rule = new_site(WHOLE), f"change {days} ago for row_count between {band}"
+    assert site.play(rule, [*range(1000, 2000, 100), 9000]).endswith("PF")
+    accept(site, rule, 10)
+    assert site.play(rule, [9100, None, *range(9300, 10_500, 100)], first=11) == "P-" + "P" * 12
+
+
+@pytest.mark.parametrize(("bound", "monday", "status"), [(0, 1410, "P"), (50, 1560, "P"), (50, 1540, "F")])
+def test_a_rule_with_one_bound_demands_only_that_of_a_skipped_day(new_site, bound, monday, status):
+    rule, totals = f"change 1 day ago for row_count > {bound}", [*range(1000, 1500, 100), None, None, monday]
+    assert new_site(WHOLE).play(rule, totals) == f"WPPPP--{status}"
+
+
+@pytest.mark.parametrize("back_at", [1000, 2000])
+def test_after_two_acceptances_either_old_level_may_return(settled, back_at):
+    site = settled(DAILY)
+    for step, rows in enumerate([2000, 400]):
+        site.load(step, rows)
+        accept(site, DAILY, step)
+    site.load(2, back_at)
+    assert ("ana accepted 2025-01-06" in site.run(DAILY, 2).message) == (back_at == 2000)
+    assert site.play(DAILY, [back_at, back_at, 400], first=2) == "PPF"
+
+
+def test_the_old_level_may_return_at_the_next_run_however_late(settled):
+    site = settled(DAILY, WHOLE)
+    site.load(0, 400)
+    accept(site, DAILY, 0)
+    assert site.play(DAILY, [1000, 400], first=31) == "PF"
+
+
+@pytest.mark.parametrize(
+    ("rule", "sizes", "statuses"), [(GROUPED, [1, 1, 50], "FFP"), ("vanished_values(g) = 0", [50, 0, 0], "PFF")]
+)
+def test_what_comes_back_after_an_accepted_absence_is_judged_again(new_site, rule, sizes, statuses):
+    site = new_site(DAY)
+    site.play(rule, [{"a": 100, "b": 50}] * 3 + [100])
+    accept(site, rule, 3)
+    assert site.play(rule, [{"a": 100, "b": size} for size in sizes], first=4) == statuses
+
+
+def test_a_weekends_group_is_not_missed_on_working_days(new_site):
+    site, rule = new_site(DAY), f"change 7 days ago percent for sum(n, group_by=g) {BAND}"
+    week = [100] * 5 + [{"a": 100, "b": 50}] * 2
+    for step, rows in enumerate(week, -7):
+        site.load(step, rows)
+    assert site.play(rule, week * 2 + [100] * 7) == "P" * 19 + "FF"
+
+
+@pytest.mark.parametrize("rule", [WEEKLY, AVERAGE])
+def test_a_rule_that_begins_in_an_outage_does_not_trust_its_first_days(new_site, rule):
+    site = new_site(DAY)
+    for step in range(-20, 0):
+        site.load(step, 1000 if step < -3 else 100)
+    assert site.play(rule, [100] * 9 + [1000] * 9) == "F" * 9 + "P" * 9
+
+
+def test_a_holiday_as_the_first_baseline_fails_only_its_weekday(new_site):
+    site = new_site(DAY)
+    for step in range(-20, 0):
+        site.load(step, 400 if step == -7 else 1000)
+    assert site.play(WEEKLY, [1000] * 5 + [400]) == "FPPPPF"
+
+
+def test_growth_in_a_pause_too_long_to_measure_is_no_outage(new_site):
+    site = new_site(DAY)
+    for step in range(-1, 103):
+        site.load(step, round(1000 * 1.01**step))
+    assert [site.run(DAILY, step).status for step in (0, 101, 102)] == ["pass"] * 3
