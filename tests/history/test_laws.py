@@ -175,6 +175,29 @@ def order(new_site, data):
             assert (verdict.status, verdict.value) == wanted[day], day
 
 
+def cache(new_site, data):
+    """Deleting the cache changes no word of a verdict, through reruns, acceptances and their withdrawal."""
+    story = Story(new_site, data, FORMS + UNMEASURED)
+    sites, rule, accepted = [story.site, new_site(story.site.filter)], story.form.typed(0), {}
+    for _ in range(12):
+        story.day += data.draw(st.sampled_from([1, 1, 7]))
+        day = story.day - data.draw(st.sampled_from([0, 0, 0, 3]))
+        rows = story.rows(day, data.draw(st.sampled_from([SOUND, *story.form.faults])))
+        sites[1].drop_cache()
+        for site in sites:
+            site.load(day, rows)
+        verdict, uncached = (site.run(rule, day) for site in sites)
+        assert (verdict.status, verdict.message) == (uncached.status, uncached.message)
+        if "accept_command" in verdict.details and data.draw(st.booleans()):
+            accepted[day] = verdict
+            for site in sites:
+                site.accept(verdict, day)
+        elif accepted and data.draw(st.integers(0, 4)) == 4:
+            day, verdict = accepted.popitem()
+            for site in sites:
+                site.withdraw(verdict, day)
+
+
 def as_property(law, new_site, **options):
     @settings(FEW, **options)
     @given(st.data())
@@ -184,7 +207,7 @@ def as_property(law, new_site, **options):
     return holds
 
 
-@pytest.mark.parametrize("law", [persistence, no_echo, independence, order])
+@pytest.mark.parametrize("law", [persistence, no_echo, independence, order, cache])
 def test_the_law_holds(new_site, law):
     as_property(law, new_site)()
 
@@ -199,6 +222,8 @@ def test_the_law_holds(new_site, law):
         (persistence, "dq_core.baselines.starts._failures", lambda verdicts: []),
         # All specs share their points and acceptances.
         (independence, "dq_core.history.series.spec_key", lambda check, origin: "one"),
+        # The cache outlives a change of the facts.
+        (cache, "dq_core.history.accepting.drop_cached_folds", lambda *_: None),
         # Only today's own baseline is measured, and not the days before it.
         (order, "dq_core.baselines.needs.Needs._skipped", lambda *_: iter(())),
     ],
@@ -208,4 +233,4 @@ def test_the_law_fails_when_the_fold_is_broken(new_site, monkeypatch, law, targe
     if target.endswith("spec_key"):
         monkeypatch.setattr("dq_core.execute.recording.spec_key", fault)
     with pytest.raises(AssertionError):
-        as_property(law, new_site, phases=[Phase.generate], report_multiple_bugs=False)()
+        as_property(law, new_site, max_examples=200, phases=[Phase.generate], report_multiple_bugs=False)()
