@@ -106,7 +106,9 @@ def _fitted(series: DailyValues, room: float, *, is_logged: bool, is_steady: boo
     if is_logged:
         # A slow leak may not take the band along, and its repair is no anomaly.
         older = _older_level(adjusted)
-        high = max((level + growth) * _exp(above), older * _exp(room * least))
+        # A long leak also hides the growth of its time, so the repair may overshoot by half of the loss.
+        overshoot = max(_exp(room * least), math.sqrt(older / level) if level > 0 else 1)
+        high = max((level + growth) * _exp(above), older * overshoot)
         # In a noisy series, the older level is too unsure to hold on to.
         if least < math.log(_WIDEST_RATIO):
             # A leak gets no further than the widest band lets a sudden loss get.

@@ -47,6 +47,14 @@ def test_a_slow_leak_fails_before_half_is_gone_and_its_repair_passes(seed, weeke
 
 
 @few
+@given(SEEDS, WEEKENDS)
+def test_its_repair_passes_although_the_series_has_grown_meanwhile(seed, weekend):
+    factors = [1] * 42 + [0.98**n for n in range(1, 44)] + [1] * 10
+    grown = [factor * 1.002**day for day, factor in enumerate(factors)]
+    assert replay(loads(grown, weekend, seed), rule(), 42).endswith("F" * 5 + "." * 10)
+
+
+@few
 @given(SEEDS)
 def test_a_slow_leak_in_a_noisy_series_gets_no_further_than_a_sudden_loss(seed):
     usual = noisy([1000] * 56, 0.15, seed)
