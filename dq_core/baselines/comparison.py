@@ -93,7 +93,7 @@ def without_baseline(message: str, *, is_good: bool = True, is_waiting: bool = T
 
 
 def unjudged(status: Status, reason: str, message: str) -> Assessment:
-    """The assessment on a point that could not be compared, for this reason."""
+    """The assessment of a point that could not be compared, for this reason."""
     verdict = Verdict(status, None, message, reason)
     return Assessment(status, status == "pass", lambda: verdict, lambda: GroupResult(status, None, reason))
 

@@ -54,9 +54,9 @@ class Fold:
             if may_be_accepted and accepted and (past := accepted_past(self.comparison, candidate, accepted.get(key))):
                 step = step._replace(past=past, is_accepted=True)
             elif not step.is_good and step.assessment and step.assessment.baselines and candidate.value is not None:
-                step = step._replace(
-                    past=without_start_of_outage(self.comparison, candidate, step.assessment, start.trusts)
-                )
+                on_its_level = candidate._replace(past=step.past)
+                past = without_start_of_outage(self.comparison, on_its_level, step.assessment, start.trusts)
+                step = step._replace(past=past)
             steps[key] = step
         return steps
 

@@ -12,7 +12,7 @@ from dq_core.baselines.clock import DAY
 from dq_core.baselines.comparison import Assessment, Candidate, Comparison
 from dq_core.baselines.past import Grade, Past, PastValue
 
-# For so long after an acceptance, and at the next point in any candidate, a return to the old level passes too.
+# For so long after an acceptance, and at the next point in any case, a return to the old level passes too.
 RETURN_SECONDS = 14 * DAY
 # A value that fits both levels is back at the old one only if it is clearly nearer to that.
 _CLEARLY_NEARER = 0.05

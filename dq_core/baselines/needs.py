@@ -56,7 +56,7 @@ class Needs:
                 *ends,
                 *(each for then in (*judged[-1:], *ends) for each in self._clock.targets(then, baseline)),
             ]
-            if not baseline.is_window and now.second > start.first_run > targets[0].second:
+            if not baseline.is_window and baseline.count > 1 and now.second > start.first_run:
                 # If the first run failed, this tells an outage from an odd baseline.
                 others.append(self._clock.step_back(self._clock.at(start.first_run), baseline, 2))
         others.sort(key=lambda then: -then.second)

@@ -338,7 +338,8 @@ def test_the_old_level_may_return_at_the_next_run_however_late(settled):
 
 
 @pytest.mark.parametrize(
-    ("rule", "sizes", "statuses"), [(GROUPED, [1, 1, 50], "FFP"), ("vanished_values(g) = 0", [50, 0, 0], "PFF")]
+    ("rule", "sizes", "statuses"),
+    [(GROUPED, [1] * 20 + [50], "F" * 20 + "P"), ("vanished_values(g) = 0", [50, 0, 0], "PFF")],
 )
 def test_what_comes_back_after_an_accepted_absence_is_judged_again(new_site, rule, sizes, statuses):
     site = new_site(DAY)
