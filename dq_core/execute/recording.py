@@ -38,7 +38,8 @@ class Recorder:
         self._series, self._options = series, options
         self._base_times = sorted({int(bound_check.base.timestamp()) for bound_check in series})
         self._spec_key = cache(lambda check: spec_key(check, options.origin))
-        self._clock = cache(Clock)
+        zone = next((bound_check.base.tzinfo for bound_check in series), None)
+        self._clock = cache(lambda times: Clock(zone, times))
         # The points that this run adds, by series and spec, then by base time. Rules on one series share them.
         self._new: dict[tuple[str, str], dict[int, SeriesPoint]] = defaultdict(dict)
         key_of = cache(lambda check, own: rule_key(check, own, identities, options.variables, options.origin))
@@ -83,7 +84,7 @@ class Recorder:
 
     def _slot(self, bound_check: BoundCheck) -> SeriesPoint | None:
         """Where the check's point goes. None if it has none, since a later base time selects the same rows."""
-        now = self._clock(bound_check.base.tzinfo, bound_check.times).at(int(bound_check.base.timestamp()))
+        now = self._clock(bound_check.times).at(int(bound_check.base.timestamp()))
         if self._options.backfill and now.closes_at == FOR_EVER:
             return None
         if now.is_open and any(now.second < other < now.closes_at for other in self._base_times):

@@ -224,6 +224,14 @@ def test_an_outage_stays_red_while_the_clocks_change(new_site, first):
     assert site.play(rule, [1000] * 3 + [100] * 9 + [1000]) == "WPP" + "F" * 9 + "P"
 
 
+def test_a_zone_need_not_be_hashable(new_site):
+    class OldPendulumZone(ZoneInfo):
+        __hash__ = None
+
+    site = new_site(DAY, first=datetime(2025, 1, 6, tzinfo=OldPendulumZone("Asia/Shanghai")))
+    assert site.play([DAILY, ANOMALY, "row_count > 0"], [1000, 1000, 100]) == "WPF"
+
+
 def test_a_monthly_outage_stays_red(new_site):
     site = new_site("month = '$[add_months(yyyymm,-1)]'", first=datetime(2024, 1, 1, tzinfo=UTC))
     rule, found = f"change 1 month ago percent for row_count {BAND}", ""
