@@ -23,7 +23,8 @@ compose: .env
 PYTEST := $(BIN)/pytest -n auto --dist loadgroup
 # These need no server, but are slow: they import Airflow, build specs as large as the limits allow, or load weeks of rows.
 SLOW_TESTS := tests/airflow_tasks tests/celery_site tests/deployment tests/ui tests/spec/test_limits.py \
-	tests/causes/test_runs.py tests/history/test_anomalies.py tests/suggest/test_suggest.py
+	tests/causes/test_runs.py tests/suggest/test_suggest.py \
+	$(addprefix tests/history/,test_anomalies.py test_stories.py test_upgrade.py)
 
 quick: lint
 	$(PYTEST) -m "not server and not standin and not airflow" $(addprefix --ignore=,$(SLOW_TESTS)) $(PYTEST_ARGS)

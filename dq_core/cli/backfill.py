@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from dq_core import limits
 from dq_core.arguments import base_time, history_address
 from dq_core.cli.common import exit_status, prepare, print_json, print_lines, specs_by_zone, with_patterns_resolved
+from dq_core.engines.checkpoint import Checkpoint
 from dq_core.errors import Mistake, UsageError
 from dq_core.execute.run import Run
 from dq_core.metrics.units import read_duration
@@ -64,7 +65,9 @@ def _backfill(spec: Spec, zone: str | tzinfo, arguments: Namespace) -> list[Resu
             # Each batch needs the points of those before it.
             options = replace(options, history=history_address(Path(folder, "history.db")), offers_acceptance=False)
         for start in _with_progress(range(0, len(bases), size), len(bases)):
-            results += Run(spec, bases[start : start + size], sources, options).execute()
+            # A checkpoint holds one run's choice of baselines.
+            own = replace(options, checkpoint=Checkpoint())
+            results += Run(spec, bases[start : start + size], sources, own).execute()
     return results
 
 

@@ -1,6 +1,7 @@
 """Which point a rule takes as its baseline, and what it says when it has none."""
 
 import itertools
+import json
 from datetime import datetime
 
 import pytest
@@ -63,6 +64,13 @@ def test_an_outage_of_four_months_stays_red_and_its_repair_is_green(mariadb, tmp
 def test_an_outage_that_began_before_the_rule_does_not_become_its_baseline(shop, rule):
     lose(shop, range(-3, 12))
     assert shop.statuses(rule, range(14)) == ["fail"] * 12 + ["pass"] * 2
+
+
+def test_each_batch_of_a_backfill_measures_its_own_baselines(mariadb, tmp_path, capsys):
+    shop = Shop(mariadb, tmp_path, days=range(-2, 140))
+    assert shop.backfill(DAILY, 0, 138, "--step", "2d", "--format", "json") == 0
+    runs = json.loads(capsys.readouterr().out)["runs"]
+    assert {run["checks"][0]["message"].rpartition(" (")[2] for run in runs} == {"1 day ago)"}
 
 
 def test_an_outage_that_began_on_a_skipped_day_is_seen(shop):
