@@ -87,7 +87,7 @@ class ChangeComparison(Comparison):
         if not worst or infinity(candidate.value):
             return lambda value: value
         new, old = Fraction(candidate.value), worst.expected
-        if self._forbids_standing_still and (last := next(filter(_is_usable, candidate.past.newest_first()), None)):
+        if self._forbids_standing_still and (last := _latest_usable(candidate.past)):
             # The usual change is no part of the new level.
             usual = self._against(worst.baseline, Candidate(candidate.past, last.time, last.value))
             old += Fraction(last.value) - usual.expected if usual.status else 0
@@ -151,7 +151,7 @@ class ChangeComparison(Comparison):
 
     def _against_nearest(self, candidate: Candidate) -> _Compared | None:
         """Compares with the latest good value, for want of a baseline."""
-        entry = next(filter(_is_usable, candidate.past.newest_first()), None)
+        entry = _latest_usable(candidate.past)
         baseline = next((each for each in self._baselines if each.kind != "var"), None)
         # A step of one day is no measure for a week's growth.
         if not (entry and baseline) or self._forbids_standing_still:
@@ -250,6 +250,10 @@ def _window(baseline: Baseline, past: Past, now: BaseTime) -> list[PastValue]:
 def _is_usable(entry: PastValue) -> bool:
     # A float is an infinity: a diff_percent against nothing.
     return entry.is_baseline and not isinstance(entry.value, float)
+
+
+def _latest_usable(past: Past) -> PastValue | None:
+    return next(filter(_is_usable, past.newest_first()), None)
 
 
 def _month(time: BaseTime) -> int:

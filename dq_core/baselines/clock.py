@@ -9,7 +9,7 @@ from dq_core.spec.assertion import Baseline
 from dq_core.timevars.base import shift
 from dq_core.timevars.expressions import TimeUnit, TimeVariable
 
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
 FOR_EVER = 2**62
 
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from dq_core.baselines.clock import DAY, HOUR, BaseTime
+from dq_core.baselines.clock import HOUR, BaseTime
 from dq_core.baselines.past import Kept, Past, PastValue
 from dq_core.baselines.points import WHOLE, PointValue
 from dq_core.compile.checks import BoundCheck
@@ -12,6 +12,7 @@ from dq_core.evaluate.readings import GroupKey, GroupResult, Verdict
 from dq_core.metrics.measures import Value
 from dq_core.result import Status
 from dq_core.spec.assertion import Baseline
+from dq_core.timevars.expressions import DAY
 
 
 class Candidate(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from dq_core.baselines.clock import DAY, BaseTime, Clock
+from dq_core.baselines.clock import BaseTime, Clock
 from dq_core.baselines.comparison import Assessment, Candidate, Comparison, unjudged
 from dq_core.baselines.groups import GroupState, GroupStep, accepted_past, without_start_of_outage
 from dq_core.baselines.past import Past, PastValue
@@ -12,6 +12,7 @@ from dq_core.baselines.points import Acceptance, Point, PointValue
 from dq_core.baselines.starts import Start
 from dq_core.evaluate.policy import on_empty
 from dq_core.evaluate.readings import GroupKey
+from dq_core.timevars.expressions import DAY
 
 Steps = Mapping[GroupKey, GroupStep]
 _BEGAN_IN_FAILURE = "the rule began during a failure of this metric, and has no point from before it"

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from dq_core.baselines.clock import DAY
 from dq_core.baselines.comparison import Assessment, Candidate, Comparison
 from dq_core.baselines.past import Grade, Past, PastValue
+from dq_core.timevars.expressions import DAY
 
 # For so long after an acceptance, and at the next point in any case, a return to the old level passes too.
 RETURN_SECONDS = 14 * DAY

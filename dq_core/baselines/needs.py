@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from dq_core.baselines.clock import DAY, HOUR, BaseTime, Clock
+from dq_core.baselines.clock import HOUR, BaseTime, Clock
 from dq_core.baselines.starts import Start
 from dq_core.spec.assertion import Baseline
+from dq_core.timevars.expressions import DAY
 
 # How many empty days a rule steps back over. So many of a window's latest empty days are also measured again.
 _EMPTY_STEPS = 7

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dq_core.baselines.clock import DAY, FOR_EVER
+from dq_core.baselines.clock import FOR_EVER
+from dq_core.timevars.expressions import DAY
 
 TRUSTED_SECONDS = 84 * DAY
 

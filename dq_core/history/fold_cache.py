@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from dq_core.baselines.clock import DAY, Clock
+from dq_core.baselines.clock import Clock
 from dq_core.baselines.fold import Fold
 from dq_core.baselines.groups import GroupState, NewLevel, OldLevel
 from dq_core.baselines.past import Past, PastValue
@@ -16,6 +16,7 @@ from dq_core.history import tables
 from dq_core.history.database import upsert
 from dq_core.history.packing import pack, unpack
 from dq_core.history.series import digest
+from dq_core.timevars.expressions import DAY
 
 # Raise it with any change to what a fold keeps, or to what it finds good.
 _VERSION = 1

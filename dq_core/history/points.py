@@ -12,6 +12,7 @@ from dq_core.history import tables
 from dq_core.history.database import chunks, upsert
 from dq_core.history.packing import pack_point, unpack_point
 from dq_core.history.series import Series, SeriesPoint
+from dq_core.timevars.expressions import DAY
 
 _POINT, _RULE, _CACHE = tables.points.c, tables.rules.c, tables.fold_cache.c
 
@@ -85,7 +86,7 @@ def superseded_points(connection: sa.Connection, points: Iterable[SeriesPoint]) 
         if point.same_rows_until > point.base_time:
             guarded[point.spec, point.base_time, point.same_rows_until].add(point.series.id)
     # One run at a mistyped time in the future must not hold back every real one.
-    tomorrow = int(time.time()) + 86_400
+    tomorrow = int(time.time()) + DAY
     found = set()
     for (spec, second, until), series in guarded.items():
         end = min(until, tomorrow) if second < tomorrow else until

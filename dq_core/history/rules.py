@@ -48,7 +48,7 @@ def begin(connection: sa.Connection, key: RuleKey, name: str, first_run: int, re
             connection.execute(tables.starts.delete().where(_START.rule == key.id))
         verdicts, failures = _past_of(connection, alike, first_run)
         recent = (each.rule.spec for each in verdicts if each.second >= first_run - TRUSTED_SECONDS)
-        if key.spec not in recent:
+        if key.spec not in recent and len(on_topic) > len(alike):
             # Its filter, its groups or its source may have been edited.
             verdicts, failures = _past_of(connection, on_topic, first_run)
         starts.insert(0, start := start_at(first_run, reach, verdicts, failures))
